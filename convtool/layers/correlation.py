@@ -1,0 +1,44 @@
+"""Valid correlation of strips, by whichever method costs least."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from convtool.layers import direct, fourier
+from convtool.terms import Pair
+
+# Up to here the sums are always direct, so that whole numbers give whole numbers.
+ALWAYS_DIRECT_TAPS = 49
+
+
+def extent_of(kernel: tuple[int, ...], dilation: Pair) -> Pair:
+    return (kernel[-2] - 1) * dilation[0] + 1, (kernel[-1] - 1) * dilation[1] + 1
+
+
+class Correlation:
+    """Weights (F, C, h, w), prepared for an output of `size` in strips of about `most_rows` at most."""
+
+    def __init__(self, weights: np.ndarray, stride: Pair, dilation: Pair, size: Pair, most_rows: int) -> None:
+        self.weights, self.stride, self.dilation = weights, stride, dilation
+        self.method = self._cheapest(size, most_rows)
+
+    def _cheapest(self, size: Pair, most_rows: int) -> direct.Direct | fourier.Fourier:
+        filters, channels, rows, columns = self.weights.shape
+        if rows * columns > ALWAYS_DIRECT_TAPS:
+            unstrided = size[0] * self.stride[0], size[1] * self.stride[1]
+            extent = extent_of(self.weights.shape, self.dilation)
+            tiling = fourier.best_tiling(filters, channels, extent, unstrided, most_rows * self.stride[0])
+            if tiling.cost < math.prod(size) * direct.cost(self.weights.shape, self.stride):
+                return fourier.Fourier(self.weights, self.stride, self.dilation, tiling.tile)
+        return direct.Direct(self.weights, self.stride, self.dilation)
+
+    @cached_property
+    def _contained(self) -> direct.Direct:
+        return direct.Direct(self.weights, self.stride, self.dilation, banded=False)
+
+    def __call__(self, pixels: np.ndarray, size: Pair, finite: bool) -> np.ndarray:
+        """`finite` promises that no pixel is NaN, infinite, or so large that a tile's sum would be."""
+        if finite or -1e30 < pixels.min() <= pixels.max() < 1e30:
+            return self.method(pixels, size)
+        return self._contained(pixels, size)

@@ -1,0 +1,1 @@
+"""Feature maps that are computed a strip of rows at a time."""

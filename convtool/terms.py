@@ -1,0 +1,28 @@
+"""The words and defaults of the interface. No NumPy here: `--help` and completion read this."""
+
+RELEASE = "1.0.0"
+
+MODES = ("valid", "full", "same")
+BORDERS = ("zero", "edge", "reflect", "symmetric", "wrap")
+CONVENTIONS = ("convolve", "correlate")
+ACTIVATIONS = ("sigmoid", "relu", "tanh", "abs", "none")
+POOL_METHODS = ("max", "mean", "min", "sample")
+FORMATS = ("png", "npy", "tif", "csv", "svg", "pdf")
+FIGURE_FORMATS = ("png", "svg", "pdf")
+FORMAT_OF = {f".{name}": name for name in FORMATS} | {".tiff": "tif"}
+
+DEFAULT_FILTERS = 2
+DEFAULT_SIZE = (9, 9)
+DEFAULT_SEED = 23455
+DEFAULT_GAP = 4
+LUMA = (0.299, 0.587, 0.114)
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+Pair = tuple[int, int]
+Normalization = tuple[tuple[float, ...], tuple[float, ...]]  # means, standard deviations
+Shape = tuple[int, ...]
+"""(C, H, W) for maps, or (K,) once flat. The batch axis is left out."""
+
+
+def dimensions(shape: Shape) -> str:
+    return "x".join(map(str, shape))
