@@ -1,0 +1,1 @@
+"""Pixels and arrays, in and out."""

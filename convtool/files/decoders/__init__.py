@@ -1,0 +1,1 @@
+"""A decoder for each format: it picks a library, and says what the samples mean."""

@@ -1,0 +1,44 @@
+"""JPEG. simplejpeg decodes straight into an array; Pillow reads the metadata and the rarer kinds."""
+
+from contextlib import suppress
+from typing import BinaryIO
+
+import simplejpeg
+
+from convtool.files.decoders.pillow import PillowDecoder
+from convtool.files.picture import Picture, from_pixels, upright_shape
+from convtool.terms import Shape
+
+LAYOUTS = {"Gray": "GRAY", "YCbCr": "RGB", "RGB": "RGB"}
+LOST_PIXELS = ("premature end", "bad huffman", "instead of rst")
+
+
+class Jpeg(PillowDecoder):
+    kind, plugin = "JPEG", ("JpegImagePlugin", "jpeg_factory")
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self.content = stream.read()
+        self.layout: str | None = None
+        with suppress(ValueError, KeyError):  # unusual sampling, for one
+            self.height, self.width, space, _ = simplejpeg.decode_jpeg_header(self.content)
+            self.layout = LAYOUTS.get(space)
+
+    def orientation(self) -> int:
+        return super().orientation() if b"Exif\0\0" in self.content[: 1 << 20] else 1
+
+    def shape(self, frame: int) -> Shape:
+        if frame or self.layout is None:
+            return super().shape(frame)
+        return upright_shape(self.height, self.width, self.orientation())
+
+    def decode(self, frame: int) -> Picture:
+        if frame or self.layout is None:
+            return super().decode(frame)
+        try:
+            pixels = simplejpeg.decode_jpeg(self.content, self.layout)
+        except ValueError as complaint:
+            if any(words in str(complaint).lower() for words in LOST_PIXELS):
+                raise
+            return super().decode(frame)  # it also refuses harmless flaws, such as stray bytes
+        return from_pixels(pixels, orientation=self.orientation())

@@ -1,0 +1,86 @@
+"""The formats that Pillow reads exactly: 8 bits a sample, or fewer."""
+
+import struct
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from convtool.files.picture import Decoder, Picture, from_pixels, upright_shape
+from convtool.terms import Shape
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+ORIENTATION_TAG = 0x0112
+BAND_PIXELS = 1 << 18
+
+
+class PillowDecoder(Decoder):
+    plugin = ("", "")
+
+    @cached_property
+    def image(self) -> "Image":
+        # Straight to the plugin: `Image.open` would try others, and apply a size limit in place of ours.
+        self.stream.seek(0)
+        image: Image = getattr(import_module(f"PIL.{self.plugin[0]}"), self.plugin[1])(self.stream)
+        return image
+
+    def frame_count(self) -> int:
+        return int(getattr(self.image, "n_frames", 1))
+
+    def orientation(self) -> int:
+        # Not `image.getexif()`, which decodes a PNG to look for a late chunk.
+        if "exif" not in self.image.info and "Raw profile type exif" not in self.image.info:
+            return 1
+        from PIL.Image import Image
+
+        try:
+            return int(Image.getexif(self.image).get(ORIENTATION_TAG, 1))
+        except (SyntaxError, ValueError, TypeError, struct.error):
+            return 1  # damaged metadata does not spoil the pixels
+
+    def shape(self, frame: int) -> Shape:
+        self.image.seek(frame)
+        return upright_shape(self.image.height, self.image.width, self.orientation())
+
+    def decode(self, frame: int) -> Picture:
+        self.image.seek(frame)
+        pixels = pixels_of(self.image, plain_mode(self.image))
+        return from_pixels(pixels, orientation=self.orientation())
+
+
+def plain_mode(image: "Image") -> str:
+    grey = image.mode in ("1", "L", "LA")
+    return ("L" if grey else "RGB") + "A" * image.has_transparency_data
+
+
+def pixels_of(image: "Image", mode: str) -> np.ndarray:
+    """uint8 (H, W, S), a band at a time, since a whole conversion would hold three copies."""
+    image.load()
+    width, height = image.size
+
+    def convert(band: "Image") -> np.ndarray:
+        converted = band if band.mode == mode else band.convert(mode)
+        return np.frombuffer(converted.tobytes(), np.uint8).reshape(-1, width, len(mode))
+
+    rows = max(1, BAND_PIXELS // width)
+    if height <= rows:
+        return convert(image)
+    pixels = np.empty((height, width, len(mode)), np.uint8)
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = convert(image.crop((0, top, width, min(top + rows, height))))
+    return pixels
+
+
+class WebP(PillowDecoder):
+    kind, plugin = "WebP", ("WebPImagePlugin", "WebPImageFile")
+
+
+class Gif(PillowDecoder):
+    kind, plugin = "GIF", ("GifImagePlugin", "GifImageFile")
+
+
+class Bmp(PillowDecoder):
+    kind, plugin = "BMP", ("BmpImagePlugin", "BmpImageFile")

@@ -1,0 +1,30 @@
+"""PBM, PGM, PPM, PAM and PFM."""
+
+from typing import BinaryIO
+
+from netpbmfile import NetpbmFile
+
+from convtool.errors import ConvtoolError
+from convtool.files.picture import Decoder, Picture, from_pixels
+from convtool.terms import Shape
+
+
+class Pnm(Decoder):
+    kind = "PNM"
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.file = NetpbmFile(stream)
+
+    def shape(self, frame: int) -> Shape:
+        if self.file.depth > 4:
+            raise ConvtoolError(f"it has {self.file.depth} samples a pixel; save it as TIFF or .npy")
+        return 3, self.file.height, self.file.width
+
+    def decode(self, frame: int) -> Picture:
+        file = self.file
+        pixels = file.asarray().reshape(-1, file.height, file.width, file.depth)[0]
+        if file.magicnumber in ("P1", "P4"):
+            return from_pixels(~pixels)  # 1 is ink
+        if pixels.dtype.kind == "f":
+            return from_pixels(pixels[::-1])  # stored bottom row first
+        return from_pixels(pixels, file.maxval)

@@ -1,0 +1,78 @@
+"""Which decoder a file needs. Its content decides, and each decoder is imported only when it is needed."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import BinaryIO, NamedTuple
+
+from convtool.errors import ConvtoolError, parsing
+from convtool.files.picture import Decoder
+
+STACK_SIGNATURE = re.compile(rb"II[*+]\x00|MM\x00[*+]|\x93NUMPY")
+SIGNATURES = [
+    (re.compile(pattern, re.DOTALL), module, name)
+    for pattern, module, name in [
+        (rb"\xff\xd8\xff", "jpeg", "Jpeg"),
+        (rb"\x89PNG", "png", "Png"),
+        (rb"II[*+]\x00|MM\x00[*+]", "tiff", "Tiff"),
+        (rb"\x93NUMPY", "arrays", "Npy"),
+        (rb"RIFF....WEBP", "pillow", "WebP"),
+        (rb"GIF8[79]a", "pillow", "Gif"),
+        (rb"BM.{12}.\x00\x00\x00", "pillow", "Bmp"),
+        (rb"....ftyp(....){0,8}?avi[fs]", "heif", "Avif"),
+        (rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)", "heif", "Heic"),
+        (rb"P[1-7fF]\s+(#|\d|[A-Z]{5})", "pnm", "Pnm"),
+    ]
+]
+IMAGE_EXTENSIONS = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif", ".bmp"}
+    | {".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".npy"}
+)
+TEXT_EXTENSIONS = (".txt", ".csv", ".tsv", ".json")
+
+
+class InputFile(NamedTuple):
+    path: str
+    content: bytes | None = None  # for a pipe, which can be read only once
+
+    def open(self) -> BinaryIO:
+        return open(self.path, "rb") if self.content is None else io.BytesIO(self.content)
+
+    def may_be_stack(self) -> bool:
+        with self.open() as stream:
+            return STACK_SIGNATURE.match(stream.read(8)) is not None
+
+
+@contextmanager
+def open_decoder(file: InputFile) -> Iterator[Decoder]:
+    with file.open() as stream:
+        decoder = _decoder_for(stream.read(64), file)
+        stream.seek(0)
+        with parsing(decoder.kind):
+            opened = decoder(stream)
+        yield opened
+
+
+def _decoder_for(head: bytes, file: InputFile) -> type[Decoder]:
+    for signature, module, name in SIGNATURES:
+        if signature.match(head):
+            return _load(module, name)
+    if not head:
+        raise ConvtoolError("the input is empty" if file.content is not None else "the file is empty")
+    piped_text = file.content is not None and head.isascii() and b"\0" not in head
+    if piped_text or os.path.splitext(file.path)[1].lower() in TEXT_EXTENSIONS:
+        return _load("arrays", "Text")
+    raise ConvtoolError(
+        "unsupported format; convtool reads JPEG, PNG, TIFF, WebP, AVIF, HEIC, GIF, "
+        "BMP, PNM, .npy, .txt and .csv"
+    )
+
+
+@cache
+def _load(module: str, name: str) -> type[Decoder]:
+    decoder: type[Decoder] = getattr(import_module(f"convtool.files.decoders.{module}"), name)
+    return decoder

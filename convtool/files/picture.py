@@ -1,0 +1,71 @@
+"""What every decoder hands over: samples in their stored type, and what they mean."""
+
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from convtool.errors import ConvtoolError
+from convtool.strips.maps import Traits
+from convtool.terms import Shape
+
+
+class Picture(NamedTuple):
+    samples: np.ndarray  # (N, C, H, W), upright, in any memory order
+    full_scale: float = 1
+    traits: Traits = Traits()
+    alpha: np.ndarray | None = None  # (N, 1, H, W), on the same scale
+    premultiplied: bool = False
+    ranges: np.ndarray | None = None  # (C, 2): the values that 0 and `full_scale` stand for
+
+
+class Decoder:
+    """One open file. Only `decode` reads pixels."""
+
+    kind = "image"
+    is_stack = False  # every frame is data, not just the first
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+
+    def frame_count(self) -> int:
+        return 1
+
+    def shape(self, frame: int) -> Shape:
+        raise NotImplementedError
+
+    def decode(self, frame: int) -> Picture:
+        raise NotImplementedError
+
+
+def upright_shape(height: int, width: int, orientation: int) -> Shape:
+    return (3, width, height) if orientation in (5, 6, 7, 8) else (3, height, width)
+
+
+def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of (..., H, W) planes, turned as an EXIF orientation says."""
+    if orientation in (5, 6, 7, 8):
+        planes = planes.swapaxes(-1, -2)
+    return planes[
+        ..., :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
+
+
+def full_scale_of(dtype: np.dtype) -> float:
+    return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
+
+
+def require_real(dtype: np.dtype) -> None:
+    if dtype.kind not in "biuf":
+        raise ConvtoolError(f"it holds values of type {dtype}, not real numbers")
+
+
+def from_pixels(
+    pixels: np.ndarray, full_scale: float | None = None, orientation: int = 1, premultiplied: bool = False
+) -> Picture:
+    """From an (H, W) or (H, W, S) array of grey or RGB, either with alpha after it."""
+    planes = upright(pixels[None, None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)[None], orientation)
+    full_scale = full_scale or full_scale_of(pixels.dtype)
+    colours = 1 if planes.shape[1] < 3 else 3
+    alpha = planes[:, colours:] if planes.shape[1] > colours else None
+    traits = Traits(colour=True, brightness=pixels.dtype.char in "B?", grey=colours == 1)
+    return Picture(planes[:, :colours], full_scale, traits, alpha, premultiplied)
