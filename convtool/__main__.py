@@ -1,0 +1,3 @@
+from convtool.cli.main import main
+
+main()

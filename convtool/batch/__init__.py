@@ -1,0 +1,1 @@
+"""Plan the jobs, then run them on an executor."""

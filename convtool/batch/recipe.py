@@ -1,0 +1,92 @@
+"""Everything that the jobs of one run share, and the names of what each job writes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from convtool.batch.destination import Destination
+from convtool.files.formats import InputFile
+from convtool.files.loading import Loading
+from convtool.network.model import Model
+from convtool.render.style import Style
+from convtool.strips.maps import as_maps
+from convtool.terms import Shape
+
+
+class Job(NamedTuple):
+    """Some frames of one input."""
+
+    file: InputFile
+    size: int = 0
+    frames: range = range(1)
+    numbered: bool = False
+    root: str = ""
+    extension: str = ""
+    error: str | None = None  # found while planning
+
+    def label(self, frame: int) -> str:
+        return f"{self.file.path}#{frame}" if self.numbered else self.file.path
+
+
+class Wanted(NamedTuple):
+    """One stage to write."""
+
+    name: str
+    suffix: str
+    format: str
+
+
+class Recipe(NamedTuple):
+    model: Model
+    loading: Loading
+    style: Style
+    destination: Destination
+    wanted: Sequence[Wanted]
+    split: bool = False
+    figure: bool = False
+    top: int | None = None
+    statistics: bool = False
+    overwrite: bool = False
+    skip_existing: bool = False
+    folder: str = ""  # that relative paths start from, on a worker with another one
+
+    def text(self, stage: str) -> str:
+        """What a grid records, and what --skip-existing compares."""
+        options = [
+            f"{key}={value}".replace(" ", "")
+            for values in (self.loading, self.style)
+            for key, value in values._asdict().items()
+            if value != values._field_defaults[key] and key != "max_megapixels"
+        ]
+        layer = [f"layer={stage}"] * (stage != self.model.final_name())
+        return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))
+
+    def outputs(self, job: Job, frame: int, shape: Shape | None) -> Iterator[tuple[Wanted, list[str]]]:
+        """The paths of each stage. Only --split needs the input's shape."""
+        root = job.root + f"_f{frame:03}" * job.numbered
+        for wanted in self.wanted:
+            extension = job.extension if wanted.format == self.destination.format else f".{wanted.format}"
+            suffixes = [""]
+            if self.split and shape is not None and wanted.format != "csv":
+                stage = next(stage for stage in self.model.stages(shape) if stage.name == wanted.name)
+                suffixes = [f"_m{index:03}" for index in range(as_maps(stage.shape)[0])]
+            yield wanted, [f"{root}{wanted.suffix}{suffix}{extension}" for suffix in suffixes]
+
+
+def choose_stages(model: Model, layer: str | None, destination: Destination, figure: bool) -> list[Wanted]:
+    if layer is None or (layer == "all" and figure):
+        return [Wanted(model.final_name(), "", destination.format)]
+    if layer != "all":
+        return [Wanted(layer, f"_{_file_safe(layer)}" * destination.is_folder, destination.format)]
+    wanted: dict[str, Wanted] = {}
+    for name in model.names():
+        suffix = f"_{_file_safe(name)}"
+        while suffix.lower() in wanted:
+            suffix += "_"
+        as_row = model.is_flat(name) and not destination.chosen
+        wanted[suffix.lower()] = Wanted(name, suffix, "csv" if as_row else destination.format)
+    return list(wanted.values())
+
+
+def _file_safe(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name).strip("_")[-80:]

@@ -1,0 +1,108 @@
+"""One task: decode, run the layers and write, for a few jobs. It is the same on a thread and on a cluster."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from convtool.batch.memory import GATE
+from convtool.batch.recipe import Job, Recipe
+from convtool.batch.writing import Outcome, table_outcomes, write_outputs
+from convtool.errors import describe
+from convtool.files import loading
+from convtool.files.formats import open_decoder
+from convtool.files.picture import Decoder, Picture
+from convtool.strips.keeping import BUDGET_BYTES
+from convtool.strips.maps import STRIP_BYTES
+from convtool.workers import SERIAL, Workers
+
+FEWEST_STACKED = 4
+
+
+class _Waiting(NamedTuple):
+    """A small picture, decoded, that will go through the layers with others of its shape."""
+
+    label: str
+    picture: Picture
+    most: int
+
+
+def run_task(
+    recipe: Recipe, jobs: Sequence[Job], strips: Workers = SERIAL, alone: bool = False
+) -> list[Outcome]:
+    """An outcome for each frame, in order. A huge image, or a task that is `alone`, uses `strips`."""
+    outcomes: list[Outcome] = []
+    with np.errstate(all="ignore"):
+        started = (item for job in jobs for item in _start(recipe, job, strips, alone))
+        for key, items in groupby(started, _stacking_key):
+            waiting = []
+            for item in items:
+                if isinstance(item, Outcome):
+                    outcomes.append(item)
+                    continue
+                waiting.append(item)
+                if len(waiting) == item.most:
+                    outcomes += _finish(recipe, waiting)
+                    waiting = []
+            if key is not None and waiting:
+                outcomes += _finish(recipe, waiting)
+    return outcomes
+
+
+def _stacking_key(item: Outcome | _Waiting) -> object:
+    return None if isinstance(item, Outcome) else loading.stacking_key(item.picture)
+
+
+def _finish(recipe: Recipe, waiting: list[_Waiting]) -> list[Outcome]:
+    labels = [item.label for item in waiting]
+    try:
+        maps = loading.to_maps(loading.stack([item.picture for item in waiting]), recipe.loading, SERIAL)
+        return table_outcomes(recipe, labels, maps)
+    except Exception as error:
+        return [Outcome(label, error=describe(error)) for label in labels]
+
+
+def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[Outcome | _Waiting]:
+    if job.error:
+        yield Outcome(job.file.path, error=job.error)
+        return
+    file = job.file._replace(path=os.path.join(recipe.folder, job.file.path)) if recipe.folder else job.file
+    frames = iter(job.frames)
+    # Whatever goes wrong with one input, the others go on.
+    try:
+        with open_decoder(file) as decoder:
+            for frame in frames:
+                try:
+                    item = _run_frame(recipe, job, decoder, frame, strips, alone)
+                except BrokenPipeError:
+                    raise
+                except Exception as error:
+                    item = Outcome(job.label(frame), error=describe(error))
+                yield item
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        yield from (Outcome(job.label(frame), error=describe(error)) for frame in frames)
+
+
+def _run_frame(
+    recipe: Recipe, job: Job, decoder: Decoder, frame: int, strips: Workers, alone: bool
+) -> Outcome | _Waiting:
+    label, stored = job.label(frame), loading.stored_shape(decoder, frame, recipe.loading)
+    shape = recipe.loading.shape_after(stored)
+    largest, decoded = recipe.model.check(shape), loading.working_bytes(stored)
+    if recipe.destination.is_table and (most := STRIP_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
+        return _Waiting(label, loading.decode(decoder, frame), most)
+    if recipe.skip_existing:
+        paths = [path for _, some in recipe.outputs(job, frame, shape) for path in some]
+        if all(os.path.exists(os.path.join(recipe.folder, path)) for path in paths):
+            return Outcome(label, paths, skipped=True)
+    need = decoded + min(largest, BUDGET_BYTES)
+    with GATE.admit(need):
+        workers = strips if alone or GATE.is_crowded_by(need, strips.count) else SERIAL
+        maps = loading.to_maps(loading.decode(decoder, frame), recipe.loading, workers)
+        if recipe.destination.is_table:
+            return table_outcomes(recipe, [label], maps)[0]
+        return write_outputs(recipe, job, frame, maps)

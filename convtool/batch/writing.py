@@ -1,0 +1,105 @@
+"""One input's results, written; and what is reported of them."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from convtool.batch.inputs import STANDARD_STREAM
+from convtool.batch.recipe import Job, Recipe, Wanted
+from convtool.files import table
+from convtool.files.atomic import atomic_write
+from convtool.render.output import write_result
+from convtool.render.scale import shared_rule
+from convtool.strips.maps import Maps
+from convtool.strips.statistics import Statistics
+from convtool.terms import Shape
+
+
+class Outcome(NamedTuple):
+    input: str
+    outputs: Sequence[str] = ()
+    error: str | None = None
+    skipped: bool = False
+    shape: Shape = ()
+    details: dict[str, Any] | None = None  # for --json
+    row: bytes = b""
+    notes: Sequence[str] = ()
+
+
+def open_output(path: str, overwrite: bool, folder: str = "") -> AbstractContextManager[BinaryIO]:
+    if path == STANDARD_STREAM:
+        return nullcontext(sys.stdout.buffer)
+    return atomic_write(os.path.join(folder, path), overwrite)
+
+
+def table_outcomes(recipe: Recipe, labels: Sequence[str], source: Maps) -> list[Outcome]:
+    (result,) = recipe.model.evaluate(source, [recipe.wanted[0].name])
+    vectors = result.whole().to_array().reshape(len(labels), -1)
+    outcomes = []
+    for label, values in zip(labels, vectors, strict=True):
+        details = None
+        if recipe.statistics:
+            details = _details([Statistics.of(values[None, None, None], means=True)])
+            if recipe.top:
+                best = table.best(values, recipe.top)
+                details["top"] = [{"class": index, "score": _plain(values[index])} for index in best]
+        outcomes.append(
+            Outcome(label, shape=values.shape, details=details, row=table.row(label, values, recipe.top))
+        )
+    return outcomes
+
+
+def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps) -> Outcome:
+    label, outputs = job.label(frame), list(recipe.outputs(job, frame, source.shape))
+    results = recipe.model.evaluate(source, [wanted.name for wanted, _ in outputs])
+    written, notes, shape, details = [], [], source.shape, None
+    for (wanted, paths), result in zip(outputs, results, strict=True):
+        if recipe.statistics and wanted is recipe.wanted[-1]:
+            result.measured = {}
+        splits, style = recipe.split and wanted.format != "csv", recipe.style
+        if splits and style.scale == "shared":
+            style = style._replace(scale=shared_rule(result))
+        for path, part in zip(paths, result.singles() if splits else [result], strict=True):
+            if recipe.skip_existing and os.path.exists(os.path.join(recipe.folder, path)):
+                continue
+            with open_output(path, recipe.overwrite, recipe.folder) as out:
+                if recipe.figure:
+                    _write_figure(out, recipe, label, source, wanted)
+                elif wanted.format == "csv":
+                    values = part.whole().to_array().reshape(-1)
+                    out.write(table.header(len(values), recipe.top) + table.row(label, values, recipe.top))
+                elif note := write_result(out, part, wanted.format, style, recipe.text(wanted.name)):
+                    notes.append(f"{path}: {note}")
+            written.append(path)
+        shape = result.shape
+        if result.measured is not None:
+            details = _details(result.statistics())
+    return Outcome(label, written, shape=shape, details=details, notes=notes)
+
+
+def _write_figure(out: BinaryIO, recipe: Recipe, label: str, source: Maps, wanted: Wanted) -> None:
+    from convtool.render.figure import write_figure
+    from convtool.render.panels import panels_for
+
+    panels = panels_for(recipe.model, source, wanted.name, recipe.style)
+    write_figure(out, wanted.format, os.path.basename(label), panels, recipe.top)
+
+
+def _details(parts: Sequence[Statistics]) -> dict[str, Any]:
+    maps = [zip(part.low[0], part.mean[0], part.high[0], strict=True) for part in parts]
+    return {
+        "maps": [
+            dict(zip(("min", "mean", "max"), map(_plain, each), strict=True))
+            for part in maps
+            for each in part
+        ]
+    }
+
+
+def _plain(value: np.floating) -> float | None:
+    """The shortest number that gives the same float32. JSON has no NaN."""
+    return float(str(np.float32(value))) if np.isfinite(value) else None

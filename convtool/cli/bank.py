@@ -1,0 +1,120 @@
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from convtool.cli import options
+from convtool.cli.messages import as_failure
+from convtool.errors import ConvtoolError
+from convtool.terms import FIGURE_FORMATS, FORMAT_OF, dimensions
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import BinaryIO
+
+    from convtool.banks.bank import Bank
+
+channels = click.option(
+    "--channels",
+    type=options.COUNT,
+    default=3,
+    help="Channels of the input that the bank is for. [default: 3]",
+)
+
+
+@click.group("bank")
+def command() -> None:
+    """List, show and save banks of filters.
+
+    \b
+    Examples:
+      convtool bank list
+      convtool bank show -k sobel
+      convtool bank save mine.npz --filters 8 --size 5
+    """
+
+
+@command.command("list")
+def list_kernels() -> None:
+    """List the named kernels, with their parameters' defaults.
+
+    \b
+    Example:
+      convtool bank list
+    """
+    from convtool.banks.catalogue import CATALOGUE, defaults
+    from convtool.banks.named import named_bank
+
+    for name, entry in CATALOGUE.items():
+        shape = dimensions(named_bank(name, []).weights.shape)
+        click.echo(f"{name:<12} {shape:<9} {entry.about}" + f" ({defaults(name)})" * bool(entry.parameters))
+
+
+@command.command("show")
+@click.argument("specs", metavar="[SPEC]...", nargs=-1, shell_complete=options.complete_kernel)
+@options.bank
+@channels
+@click.option("-o", "--output", type=options.PATH, help="Draw the kernels to a .png, .svg or .pdf.")
+@options.overwrite
+def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
+    """Print a bank's weights, in a form that -k reads.
+
+    \b
+    Examples:
+      convtool bank show -k gaussian:sigma=0.5
+      convtool bank show -k leung-malik -o bank.png
+    """
+    given["kernels"] += specs
+    bank = _bank_of(given)
+    if output is None:
+        from convtool.banks.text import to_text
+
+        click.echo(to_text(bank, given["correlate"]), nl=False)
+        return
+    if (kind := FORMAT_OF.get(os.path.splitext(output)[1].lower(), "")) not in FIGURE_FORMATS:
+        raise ConvtoolError("-o draws the kernels as .png, .svg or .pdf; `bank save` writes the numbers")
+    from convtool.render.figure import write_figure
+    from convtool.render.panels import kernel_panel
+
+    panel = kernel_panel("kernels", bank.weights, bank.names, most=1024)
+    _write(output, given, lambda out: write_figure(out, kind, "", [panel], captions=len(panel.tiles) <= 64))
+
+
+@command.command("save")
+@click.argument("output", metavar="OUT.npz", type=options.PATH)
+@options.bank
+@channels
+@options.overwrite
+def save(output: str, **given: Any) -> None:
+    """Save a bank, with its biases, convention and activation.
+
+    \b
+    Examples:
+      convtool bank save mine.npz --filters 8 --size 5 --seed 1
+      convtool bank save edges.npz -k sobel -k laplacian --activation abs
+    """
+    from convtool.banks.saved import write_bank
+
+    if not output.lower().endswith(".npz"):
+        raise ConvtoolError(f"a bank is saved as .npz, not as {output}")
+    bank = _bank_of(given)
+    _write(output, given, lambda out: write_bank(out, bank))
+
+
+def _bank_of(given: options.Options) -> "Bank":
+    from convtool.banks.random import Draws
+    from convtool.cli.building import bank_of
+
+    choice = bank_of(given)
+    bank = choice.bank(given["channels"], Draws(given["seed"]))
+    return bank._replace(activation=given["activation"] or choice.activation)
+
+
+def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:
+    from convtool.batch.plan import check_single_output, identities
+    from convtool.files.atomic import atomic_write
+
+    check_single_output(path, given["overwrite"], identities([], given["kernels"]))
+    with as_failure(), atomic_write(path, given["overwrite"]) as out:
+        write(out)
+    click.echo(os.fsencode(path))

@@ -1,0 +1,57 @@
+"""The command tree, and errors as one line each."""
+
+import os
+import sys
+
+import click
+
+from convtool.cli import bank, convert, explain, filter, pool, run, summary, threshold
+from convtool.cli.messages import BAD_USAGE, FAILED, InputFailed, complain
+from convtool.errors import ConvtoolError, describe
+from convtool.terms import RELEASE
+
+COMPLETION = "_CONVTOOL_COMPLETE"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(RELEASE, "--version", message="convtool %(version)s")
+def convtool() -> None:
+    """Do to images what a convolutional layer does.
+
+    \b
+    Examples:
+      convtool filter cat.png --filters 2 --size 9
+      convtool filter photos/ -k gabor -o maps/
+      convtool run digit.png --model digits.keras --figure
+    """
+
+
+for module in (filter, pool, threshold, convert, run, summary, explain, bank):
+    convtool.add_command(module.command)
+
+
+def run_command(arguments: list[str]) -> int:
+    """The exit status. It stands in for click's `main`, which would turn a closed pipe into status 1."""
+    try:
+        if instruction := os.environ.get(COMPLETION):
+            from click.shell_completion import shell_complete
+
+            return shell_complete(convtool, {}, "convtool", COMPLETION, instruction)
+        with convtool.make_context("convtool", arguments) as context:
+            status = convtool.invoke(context)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        complain(" ".join(error.format_message().split()))
+    except BrokenPipeError:
+        raise
+    except (InputFailed, OSError, MemoryError) as error:
+        complain(describe(error))
+        return FAILED
+    except ConvtoolError as error:
+        complain(str(error))
+    return BAD_USAGE

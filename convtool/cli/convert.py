@@ -1,0 +1,21 @@
+from typing import Any
+
+import click
+
+from convtool.cli import options
+
+
+@click.command("convert")
+@options.images
+def command(**given: Any) -> int:
+    """Turn an image into a tensor, or a tensor into a grid.
+
+    \b
+    Examples:
+      convtool convert cat.png -o cat.npy
+      convtool convert maps.npy --cmap viridis --columns 8
+    """
+    from convtool.cli.processing import process
+    from convtool.network.sequence import Network
+
+    return process("convert", Network([]), given)

@@ -1,0 +1,30 @@
+"""Lines on standard error, and the exit statuses that go with them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from convtool.errors import ConvtoolError
+
+FAILED, BAD_USAGE = 1, 2
+
+
+class InputFailed(ConvtoolError):
+    """The command was well formed, but an input or a write failed."""
+
+
+@contextmanager
+def as_failure() -> Iterator[None]:
+    try:
+        yield
+    except ConvtoolError as error:
+        raise InputFailed(str(error)) from error
+
+
+def line(message: str) -> str:
+    """One line, whatever the file names in it hold."""
+    return "convtool: " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
+
+
+def complain(message: str) -> None:
+    print(line(message), file=sys.stderr, flush=True)

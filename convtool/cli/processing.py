@@ -1,0 +1,124 @@
+"""The one code path of the commands that take images: check the options, plan, run, report."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from convtool.batch import plan
+from convtool.batch.destination import choose_destination
+from convtool.batch.inputs import STANDARD_STREAM, gather, listed_names
+from convtool.batch.recipe import Job, Recipe, choose_stages
+from convtool.batch.running import Executor, LocalExecutor, run_jobs
+from convtool.cli.building import loading_of, style_of
+from convtool.cli.messages import InputFailed, as_failure
+from convtool.cli.options import Options
+from convtool.cli.reporting import print_plan, report
+from convtool.errors import ConvtoolError, about, needing_extra
+from convtool.files.formats import open_decoder
+from convtool.files.loading import stored_shape
+from convtool.network.model import Model
+from convtool.workers import usable_cores
+
+
+def process(command: str, model: Model, options: Options, also_read: Sequence[str] = ()) -> int:
+    logging.disable()  # tifffile and Dask log what convtool reports in its own words
+    recipe = _recipe(command, model, options)
+    listing = options["files_from"] or (
+        STANDARD_STREAM if options["null"] and not options["inputs"] else None
+    )
+    inputs = gather(_names(options, listing), options["recursive"], sys.stdin.buffer)
+    jobs = plan.plan(inputs, recipe, options["frame"], [*also_read, *filter(None, [listing])])
+    if not jobs and listing is None:
+        raise InputFailed(
+            f"no images in {', '.join(options['inputs'])}"
+            + "; -r takes subfolders too" * (not options["recursive"])
+        )
+    if options.get("net") is not None:
+        _check_network(recipe, jobs)
+    if options["cluster"] is not None:
+        with about("--cluster"), needing_extra("cluster"):
+            import_module("convtool.batch.cluster")
+    if options["dry_run"]:
+        return print_plan(recipe, jobs, options["json"])
+    with as_failure(), _executor(recipe, jobs, options) as executor:
+        return report(run_jobs(executor, jobs, options["fail_fast"]), recipe, jobs, options)
+
+
+def _recipe(command: str, model: Model, options: Options) -> Recipe:
+    layer, top, figure = options.get("layer"), options.get("top"), options["figure"]
+    layer = layer if layer in (None, "all") else model.resolve(layer)
+    last = model.final_name() if layer in (None, "all") else layer
+    flat = model.is_flat(last) and layer != "all"
+    destination = choose_destination(command, options["output"], options["format"], flat, figure)
+    to_stdout = destination.path == STANDARD_STREAM and not destination.is_table
+    conflicts = {
+        "--overwrite and --skip-existing exclude each other": options["overwrite"]
+        and options["skip_existing"],
+        "--split writes a file for each map, and --figure one for all; choose one": options["split"]
+        and figure,
+        f"--top ranks a flat result, and {last} is maps; add `flatten`, or drop --top": top
+        and not model.is_flat(last),
+        "--top gives a table of one layer; write CSV, or add --figure": top
+        and not (destination.format == "csv" or figure),
+        "--split is for maps, and a table has none": options["split"] and destination.is_table,
+        "--json and -o - both need standard output; name an output file": options["json"]
+        and destination.path == STANDARD_STREAM,
+        "workers on a cluster cannot write to standard output; name a folder": options["cluster"]
+        and to_stdout,
+        "standard output is a terminal; pipe it on, or name a file with -o": to_stdout
+        and sys.stdout.isatty(),
+    }
+    for message, holds in conflicts.items():
+        if holds:
+            raise ConvtoolError(message)
+    wanted = choose_stages(model, layer, destination, figure)
+    switches = {key: options[key] for key in ("split", "figure", "overwrite", "skip_existing")}
+    loading, style = loading_of(options, model), style_of(options)
+    return Recipe(model, loading, style, destination, wanted, top=top, statistics=options["json"], **switches)
+
+
+def _names(options: Options, listing: str | None) -> list[str]:
+    names = list(options["inputs"])
+    if not names and listing is None:
+        raise ConvtoolError("no input; name an image, a folder, or - for standard input")
+    if [*names, listing].count(STANDARD_STREAM) > 1:
+        raise ConvtoolError("standard input can be read only once")
+    if listing == STANDARD_STREAM:
+        names += listed_names(sys.stdin.buffer.read(), options["null"])
+    elif listing is not None:
+        with about(listing), open(listing, "rb") as stream:
+            names += listed_names(stream.read(), options["null"])
+    return names
+
+
+def _check_network(recipe: Recipe, jobs: Sequence[Job]) -> None:
+    """A network that fits none of the inputs is a mistake in the command, to be named once."""
+    mistake = None
+    for job in jobs:
+        try:
+            with open_decoder(job.file) as decoder:
+                shape = recipe.loading.shape_after(stored_shape(decoder, job.frames[0], recipe.loading))
+        except (ConvtoolError, OSError):
+            continue
+        try:
+            recipe.model.check(shape)
+        except ConvtoolError as error:
+            mistake = mistake or error
+        else:
+            return
+    if mistake:
+        raise mistake
+
+
+@contextmanager
+def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> Iterator[Executor]:
+    if options["cluster"] is None:
+        # To stop at the first failure, no later input may have started.
+        yield LocalExecutor(recipe, options["jobs"] or usable_cores(), len(jobs) == 1 or options["fail_fast"])
+        return
+    from convtool.batch.cluster import connect
+
+    with connect(options["cluster"], recipe) as executor:
+        yield executor

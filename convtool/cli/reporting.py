@@ -1,0 +1,126 @@
+"""What a run prints: paths, JSON or a table on standard output; errors and progress on standard error."""
+
+import json
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+from convtool.batch.inputs import STANDARD_STREAM
+from convtool.batch.plan import outputs_of
+from convtool.batch.recipe import Job, Recipe
+from convtool.batch.writing import Outcome, open_output
+from convtool.cli.messages import FAILED, complain, line
+from convtool.cli.options import Options
+from convtool.files import table
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(os.fsencode(text) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_plan(recipe: Recipe, jobs: Sequence[Job], as_json: bool) -> int:
+    for job in jobs:
+        if job.error:
+            complain(f"{job.file.path}: {job.error}")
+            continue
+        is_table = recipe.destination.is_table
+        for path in (
+            [recipe.destination.table_path] if is_table else [each.path for each in outputs_of([job], recipe)]
+        ):
+            skipped = recipe.skip_existing and os.path.exists(path)
+            if as_json:
+                _print(
+                    json.dumps(
+                        {"input": job.file.path, "output": path} | ({"skipped": True} if skipped else {})
+                    )
+                )
+            else:
+                _print(f"{job.file.path} -> {path}" + " (exists, skipped)" * skipped)
+    return FAILED if any(job.error for job in jobs) else 0
+
+
+def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], options: Options) -> int:
+    total, started = sum(len(job.frames) for job in jobs), time.monotonic()
+    prints_paths = not (options["quiet"] or options["json"])
+    counts: Counter[str] = Counter()
+    if recipe.destination.is_table:
+        outcomes = _tabulated(outcomes, recipe, options["json"], prints_paths)
+    bar = _progress_bar(total) if total > 1 and sys.stderr.isatty() and not options["quiet"] else None
+    for outcome in outcomes:
+        counts["failed" if outcome.error else "skipped" if outcome.skipped else "done"] += 1
+        remarks = (
+            [f"{outcome.input}: {outcome.error}"]
+            if outcome.error
+            else []
+            if options["quiet"]
+            else outcome.notes
+        )
+        lines = [json.dumps(_record(outcome, recipe))] if options["json"] else []
+        if prints_paths and not outcome.skipped and outcome.outputs and not recipe.destination.is_stream:
+            lines = list(outcome.outputs)
+        covers_bar = bar is not None and (remarks or (lines and sys.stdout.isatty()))
+        if bar is not None and covers_bar:
+            bar.clear()
+        for remark in remarks:
+            complain(remark)
+        for text in lines:
+            _print(text)
+        if bar is not None and not bar.update() and covers_bar:
+            bar.refresh()
+    if bar is not None:
+        bar.close()
+        counts["not started"] = total - counts.total()
+        tally = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        print(line(f"{tally} in {time.monotonic() - started:.1f} s"), file=sys.stderr)
+    return FAILED if counts["failed"] else 0
+
+
+def _progress_bar(total: int) -> Any:
+    from tqdm import tqdm
+
+    columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    return tqdm(total=total, unit=" images", leave=False, file=sys.stderr, ncols=columns - 1, nrows=24)
+
+
+def _record(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:
+    if outcome.error:
+        return {"input": outcome.input, "error": outcome.error}
+    output: Any = list(outcome.outputs)
+    if recipe.destination.is_table:
+        output = None if recipe.destination.table_path == STANDARD_STREAM else recipe.destination.table_path
+    elif not recipe.split and len(recipe.wanted) == 1:
+        output = output[0]
+    if outcome.skipped:
+        return {"input": outcome.input, "output": output, "skipped": True}
+    return {"input": outcome.input, "output": output, "shape": [1, *outcome.shape], **(outcome.details or {})}
+
+
+def _tabulated(
+    outcomes: Iterable[Outcome], recipe: Recipe, as_json: bool, prints_path: bool
+) -> Iterator[Outcome]:
+    """Write each row as it passes. With no row at all there is no table."""
+    path = recipe.destination.table_path
+    if as_json and path == STANDARD_STREAM:
+        yield from outcomes
+        return
+    out: BinaryIO | None = None
+    columns = 0
+    with ExitStack() as stack:
+        for outcome in outcomes:
+            if not outcome.error:
+                if out is None:
+                    out, columns = stack.enter_context(open_output(path, recipe.overwrite)), outcome.shape[0]
+                    out.write(table.header(columns, recipe.top))
+                if outcome.shape[0] == columns:
+                    out.write(outcome.row)
+                else:
+                    error = f"it gives {outcome.shape[0]} values, but the table has {columns}; try --resize"
+                    outcome = Outcome(outcome.input, error=error)
+            yield outcome
+    if out is not None and prints_path and path != STANDARD_STREAM:
+        _print(path)

@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+from convtool.cli import options
+
+
+@click.command("run")
+@options.network
+@options.seed
+@options.model
+@click.option("--layer", metavar="NAME|all", help="Write this stage, or each one. [default: the last]")
+@click.option("--top", type=options.COUNT, metavar="K", help="Give the K best classes and their scores.")
+@options.images
+def command(**given: Any) -> int:
+    """Run images through a network, described or trained.
+
+    Flat results go to one CSV table.
+
+    \b
+    Examples:
+      convtool run cat.png --net 'conv:8,3 relu pool:2 conv:16,3 relu' --layer all
+      convtool run photos/ --net 'conv:256,3 relu pool:global,method=mean flatten' -o features.csv
+      convtool run digits/ --model digits.keras --top 3
+    """
+    from convtool.cli.building import model_of
+    from convtool.cli.processing import process
+
+    model, files = model_of(given)
+    return process("run", model, given, files)

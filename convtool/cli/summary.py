@@ -1,0 +1,49 @@
+from typing import Any
+
+import click
+
+from convtool import grammar
+from convtool.cli import options
+from convtool.errors import ConvtoolError
+from convtool.terms import DEFAULT_SEED, Shape
+
+
+@click.command("summary")
+@options.network
+@options.model
+@click.option(
+    "--input",
+    "shape",
+    type=options.Read("CxHxW", grammar.shape),
+    help="The input's shape. [default: the model's own]",
+)
+@options.flag("--json", "as_json", help="Print a JSON list of name, shape and params.")
+def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
+    """Print each layer's shape, parameters and cost.
+
+    The last column is the parameters that a dense layer with the same input and output would need.
+
+    \b
+    Examples:
+      convtool summary --net 'conv:25,3 relu pool:2 flatten dense:10' --input 1x28x28
+      convtool summary --model digits.keras --json
+    """
+    import json
+
+    from convtool.cli.building import model_of
+    from convtool.render.summary import summary_table
+
+    model, _ = model_of(given | {"seed": DEFAULT_SEED})
+    if shape is None:
+        if model.size is None:
+            raise ConvtoolError("give the input's shape, as in --input 3x224x224")
+        shape = (model.channels or 3, *model.size)
+    stages = model.stages(shape)
+    if as_json:
+        click.echo(
+            json.dumps(
+                [{"name": each.name, "shape": each.shape, "params": each.cost.parameters} for each in stages]
+            )
+        )
+    else:
+        click.echo(summary_table(stages, shape), nl=False)

@@ -1,0 +1,73 @@
+"""What the rest of convtool asks of a network, ours or a trained one."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from convtool.errors import unknown
+from convtool.files.loading import Loading
+from convtool.layers.layer import Cost, Layer, Window
+from convtool.network.result import Result
+from convtool.strips.maps import Maps
+from convtool.terms import Pair, Shape
+
+
+class Field(NamedTuple):
+    """The input pixels behind one value, and how far apart two neighbours' lie."""
+
+    size: Pair = (1, 1)
+    jump: Pair = (1, 1)
+
+    def through(self, window: Window) -> "Field":
+        (rows, columns), (down, across) = self
+        size = rows + (window.extent[0] - 1) * down, columns + (window.extent[1] - 1) * across
+        return Field(size, (down * window.stride[0], across * window.stride[1]))
+
+
+class Stage(NamedTuple):
+    name: str
+    input: Shape
+    shape: Shape
+    cost: Cost
+    field: Field
+    layers: Sequence[Layer] | None = None  # where they are ours
+
+
+class Model:
+    recipe = ""
+    """Tells this model from any other, with no folder names."""
+    channels: int | None = None
+    size: Pair | None = None
+    white: float = 1
+
+    def names(self) -> list[str]:
+        """Of the stages, in order."""
+        raise NotImplementedError
+
+    def final_name(self) -> str:
+        return self.names()[-1]
+
+    def resolve(self, name: str) -> str:
+        if name not in self.names():
+            raise unknown("layer", name, self.names())
+        return name
+
+    def is_flat(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def stages(self, shape: Shape) -> list[Stage]:
+        """For an input of this shape, or an error that names the layer it does not fit."""
+        raise NotImplementedError
+
+    def check(self, shape: Shape) -> int:
+        """That such an input fits. Returns about how many bytes the largest stage has."""
+        raise NotImplementedError
+
+    def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
+        """These stages, which are given in order."""
+        raise NotImplementedError
+
+    def adapt(self, loading: Loading) -> Loading:
+        """With what the model needs, where the user has not said otherwise."""
+        return loading._replace(
+            gray=loading.gray or self.channels == 1, resize=loading.resize or self.size, white=self.white
+        )

@@ -1,0 +1,153 @@
+"""Networks as text: `conv:25,3 relu pool:2 flatten dense:10 softmax`."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from convtool import grammar, limits
+from convtool.banks.catalogue import ALIASES, CATALOGUE
+from convtool.banks.choice import BankChoice
+from convtool.banks.tensor_files import TensorFile
+from convtool.errors import ConvtoolError, about, unknown
+from convtool.grammar import flag, one_of, read_arguments, size, whole
+from convtool.layers.convolution import Sliding
+from convtool.network import steps
+from convtool.network.sequence import Network, Step
+from convtool.terms import ACTIVATIONS, BORDERS, MODES, POOL_METHODS
+
+MOST_BYTES = 1_000_000
+TOKEN = re.compile(r"""#[^\n]*|((?:[^\s"'#]|"[^"]*"|'[^']*')+)|(["'])""")
+ITEM = re.compile(r"""(?:[^,"']|"[^"]*"|'[^']*')+""")
+
+BANK_KEYS: dict[str, grammar.Reader] = {
+    "filters": whole,
+    "size": size,
+    "key": str,
+    "bias": grammar.number,
+    "unit-sum": flag,
+    "correlate": flag,
+}
+SLIDING_KEYS: dict[str, grammar.Reader] = {
+    "mode": one_of("mode", MODES),
+    "stride": size,
+    "dilation": size,
+    "padding": grammar.padding,
+    "border": one_of("border", BORDERS),
+    "per-channel": flag,
+}
+CONV_KEYS = BANK_KEYS | SLIDING_KEYS | {"activation": one_of("activation", ACTIVATIONS)}
+POOL_KEYS: dict[str, grammar.Reader] = {
+    "size": grammar.window,
+    "stride": size,
+    "method": one_of("method", POOL_METHODS),
+    "ceil": flag,
+}
+
+
+class Context(NamedTuple):
+    weights: TensorFile | None
+    folder: str  # of the network's file, where its kernel files are sought first
+    files: list[str]  # that were read
+
+
+def _conv(items: list[str], context: Context) -> list[Step]:
+    kernels: list[str] = []
+    own: list[str] = []
+    for place, item in enumerate(items):
+        key, has_key = grammar.key_of(item), "=" in item
+        is_count = re.fullmatch(r"[-+\d.xX×]+", item) is not None
+        named = CATALOGUE.get(kernels[-1].partition(":")[0].lower()) if kernels else None
+        if key == "kernel" and has_key:
+            kernels.append(item.partition("=")[2])
+        elif place == 0 and not is_count and key not in CONV_KEYS and (":" in key or not has_key):
+            kernels.append(item)
+        elif named and (
+            is_count or (key not in CONV_KEYS and has_key) or ALIASES.get(key, key) in named.parameters
+        ):
+            kernels[-1] += ("," if ":" in kernels[-1] else ":") + item
+        elif has_key or key in CONV_KEYS or (is_count and place < 2):
+            own.append(item)
+        else:
+            raise ConvtoolError(f"{item!r} needs a key, as in mode=same or stride=2")
+    options = read_arguments(own, CONV_KEYS)
+    beside = [os.path.join(context.folder, spec) for spec in kernels]
+    kernels = [
+        path if spec not in CATALOGUE and "\0" not in spec and os.path.isfile(path) else spec
+        for spec, path in zip(kernels, beside, strict=True)
+    ]
+    context.files.extend(kernels)
+    activation = options.pop("activation", "none")
+    sliding = Sliding(
+        **{key: options.pop(key) for key in Sliding._fields if key in options and key != "correlate"}
+    )
+    conv = steps.conv(BankChoice(kernels, weights=context.weights, **options), sliding)
+    return [conv] if activation == "none" else [conv, steps.activation(activation)]
+
+
+def _plain(build: Callable[..., Step], keys: dict[str, grammar.Reader], *given: str) -> "Kind":
+    return lambda items, context: [build(*given, **read_arguments(items, keys))]
+
+
+def _dense(items: list[str], context: Context) -> list[Step]:
+    return [steps.dense(**read_arguments(items, {"units": whole, "key": str}), weights=context.weights)]
+
+
+Kind = Callable[[list[str], Context], list[Step]]
+KINDS: dict[str, Kind] = {
+    "conv": _conv,
+    **{name: _plain(steps.activation, {}, name) for name in (*ACTIVATIONS, "softmax") if name != "none"},
+    "threshold": _plain(steps.threshold, {"at": grammar.level, "binary": flag}),
+    "pool": _plain(steps.pool, POOL_KEYS),
+    "flatten": _plain(steps.flatten, {}),
+    "dense": _dense,
+}
+
+
+def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple[Network, list[str]]:
+    """From the text itself, or the name of a file that holds it. Also returns the files that it names."""
+    context = Context(None, "", [])
+    if weights_path is not None:
+        with about(weights_path):
+            context = context._replace(weights=TensorFile(weights_path))
+    if text not in KINDS and "\0" not in text and os.path.exists(text):
+        context = context._replace(folder=os.path.dirname(text), files=[text])
+        text = _read_file(text)
+    elif re.fullmatch(r"[^\s:]*\.\w+", text):
+        raise ConvtoolError(f"{text}: no such network file")
+    tokens = [match for match in TOKEN.finditer(text) if match.lastindex]
+    limits.check("the number of layers", len(tokens), limits.LAYERS)
+    if not tokens:
+        raise ConvtoolError("the network has no layers; try --net 'conv:4,3 relu pool:2'")
+    if any(token[2] for token in tokens):
+        raise ConvtoolError("the network has a quote that is never closed")
+    built: list[Step] = []
+    counts: Counter[str] = Counter()
+    for token in tokens:
+        name, _, arguments = token[0].partition(":")
+        if (kind := name.lower()) not in KINDS:
+            raise unknown("layer", name, KINDS)
+        counts[kind] += 1
+        with about(f"{kind}{counts[kind]}"):
+            if re.search(r"^,|,,|,$", arguments) or token[0].endswith(":"):
+                raise ConvtoolError(
+                    f"{token[0]!r} has an empty argument; write no space after a comma or colon"
+                )
+            items = [re.sub(r""""([^"]*)"|'([^']*)'""", r"\1\2", item) for item in ITEM.findall(arguments)]
+            built += KINDS[kind](items, context)
+    if weights_path is not None and not any("key=" in token[0] for token in tokens):
+        raise ConvtoolError(
+            "no layer takes its weights from --weights; name them by key, as in conv:key=conv1"
+        )
+    return Network(built, seed), context.files
+
+
+def _read_file(path: str) -> str:
+    with about(path), open(path, "rb") as stream:
+        content = stream.read(MOST_BYTES + 1)
+        try:
+            limits.check("its size in bytes", len(content), MOST_BYTES, "a trained model goes to --model")
+            return "\n".join(content.decode("utf-8-sig").splitlines())
+        except UnicodeDecodeError:
+            raise ConvtoolError("it is not UTF-8 text; a trained model goes to --model") from None

@@ -1,0 +1,1 @@
+"""Maps to pictures, and networks to text."""
