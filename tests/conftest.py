@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(__file__).parent / "data"
+CAT = ROOT / "sample_images" / "chelsea.png"
+ENVIRONMENT = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+
+
+class Command:
+    """The installed command, run as a process in an empty folder."""
+
+    def __call__(self, *arguments, status=0, stdin=b""):
+        return self._finish(["convtool", *map(str, arguments)], status, stdin)
+
+    def shell(self, script, status=0):
+        return self._finish(["bash", "-o", "pipefail", "-c", script], status, b"")
+
+    def start(self, *arguments, **options):
+        return subprocess.Popen(list(map(str, arguments)), env=ENVIRONMENT, **options)
+
+    def text(self, *arguments):
+        done = self(*arguments)
+        assert done.stderr == b""
+        return os.fsdecode(done.stdout)
+
+    def maps(self, *arguments):
+        self.text(*arguments, "-f", "-o", "maps-under-test.npy")
+        return np.load("maps-under-test.npy")
+
+    def grid(self, *arguments):
+        self.text(*arguments, "-f", "-o", "grid-under-test.png")
+        return pixels("grid-under-test.png")
+
+    def error(self, *arguments, status=2):
+        """The one line of a run that fails and writes nothing."""
+        before = sorted(Path().rglob("*"))
+        done = self(*arguments, status=status)
+        assert (done.stdout, sorted(Path().rglob("*"))) == (b"", before)
+        (line,) = done.stderr.decode().splitlines()
+        return line
+
+    def _finish(self, arguments, status, stdin):
+        done = subprocess.run(arguments, input=stdin, capture_output=True, env=ENVIRONMENT, timeout=120)
+        assert done.returncode == status, done.stderr
+        assert b"Traceback" not in done.stderr
+        return done
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli():
+    return Command()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def shared():
+    if not os.environ.get("CONVTOOL_TEST_DATA"):
+        pytest.skip("CONVTOOL_TEST_DATA is not set")
+    return Path(os.environ["CONVTOOL_TEST_DATA"])
+
+
+def pixels(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def photo(path, size=(40, 50), seed=0):
+    values = np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(values).save(path)
+    return values
+
+
+def array(path, values):
+    np.save(path, np.asarray(values, np.float32))
+    return path

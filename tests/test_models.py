@@ -1,0 +1,182 @@
+import csv
+import io
+import json
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import onnx
+import pytest
+from conftest import CAT, DATA, photo
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
+
+from convtool.cli.commands import run_command
+
+KEYED = "conv:key=0 relu pool:2 conv:key=3 relu pool:2 flatten dense:key=7 softmax"
+DIGITS = {
+    "keras": (["--model", DATA / "digits.keras"], "max_pooling2d_1"),
+    "h5": (["--model", DATA / "digits.h5"], "max_pooling2d_1"),
+    "onnx": (["--model", DATA / "digits.onnx"], "max_pool2d_1"),
+    "safetensors": (["--net", KEYED, "--weights", DATA / "digits.safetensors", "--gray"], "pool2"),
+}
+
+
+def table(text):
+    return np.array([row[-10:] for row in csv.reader(io.StringIO(text))][1:], float)
+
+
+@pytest.mark.parametrize("kind", DIGITS)
+def test_the_digit_models_match_keras(cli, shared, kind):
+    (model, layer), folder = DIGITS[kind], shared / "reference" / "digits"
+    expected = table((folder / "expected.csv").read_text())
+    np.testing.assert_allclose(table(cli.text("run", folder / "images", *model)), expected, atol=1e-4)
+    maps = cli.maps("run", folder / "images" / "00.png", *model, "--layer", layer)
+    np.testing.assert_allclose(
+        maps.squeeze(), np.load(folder / "00_after_second_pool.npy").squeeze(), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("kind", ["keras", "h5", "safetensors"])
+def test_our_layers_match_onnx_runtime(cli, kind):
+    expected = cli.maps("run", CAT, *DIGITS["onnx"][0])
+    np.testing.assert_allclose(cli.maps("run", CAT, "--resize", 28, *DIGITS[kind][0]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["keras", "h5", "onnx"])
+def test_summary(cli, kind):
+    layers = json.loads(cli.text("summary", *DIGITS[kind][0], "--json"))
+    assert (layers[0]["shape"], layers[-1]["shape"]) == ([25, 26, 26], [10])
+    assert sum(layer["params"] for layer in layers) == 24_060
+
+
+@pytest.mark.parametrize("path", sorted((DATA / "keras").glob("*_v*")), ids=lambda path: path.name)
+def test_every_supported_layer_in_keras_2_and_3(cli, path):
+    expected = json.loads((DATA / "keras" / "expected.json").read_text())[path.stem]
+    np.testing.assert_allclose(
+        cli.maps("run", DATA / "keras" / "input.png", "--model", path)[0], expected, atol=1e-5
+    )
+
+
+def edited(change):
+    shutil.copy(DATA / "digits.h5", "model.h5")
+    with h5py.File("model.h5", "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        change(config, config["config"]["layers"], file)
+        file.attrs["model_config"] = json.dumps(config)
+    return "model.h5"
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda model, layers, file: layers[2].update(class_name="Lambda"),
+            "max_pooling2d, a Lambda, is not",
+        ),
+        (lambda model, layers, file: layers[3]["config"].update(groups=5), "conv2d_1: the setting groups=5"),
+        (lambda model, layers, file: layers[1]["config"].update(activation="gelu"), "activation=gelu"),
+        (lambda model, layers, file: layers[-1]["config"].update(lora_rank=4), "lora_rank=4"),
+        (lambda model, layers, file: layers[1]["config"].update(use_bias=False), "do not match"),
+        (lambda model, layers, file: model.update(class_name="Functional"), "Functional"),
+        (lambda model, layers, file: file.__setitem__("extra", h5py.ExternalLink("other.h5", "/")), "link"),
+        (lambda model, layers, file: file.create_dataset("extra", (1,), "f4", external="other.bin"), "link"),
+    ],
+)
+def test_what_is_not_understood_is_refused_by_name(cli, change, words):
+    assert words in cli.error("run", CAT, "--model", edited(change))
+
+
+def channels_last_graph(rng):
+    weights = rng.normal(size=(2, 3, 1, 1)).astype(np.float32)
+    nodes = [
+        helper.make_node("Transpose", ["image"], ["first"], perm=[0, 3, 1, 2]),
+        helper.make_node("Conv", ["first", "w"], ["block/conv:0"], name="stem"),
+        helper.make_node("Transpose", ["block/conv:0"], ["last"], perm=[0, 2, 3, 1]),
+        helper.make_node("Abs", ["last"], ["out"]),
+    ]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", "h", "w", depth])]
+        for name, depth in [("image", 3), ("out", 2)]
+    ]
+    graph = helper.make_graph(nodes, "graph", *ends, [numpy_helper.from_array(weights, "w")])
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)]), weights[
+        ..., 0, 0
+    ]
+
+
+def test_onnx_with_channels_last_and_external_data(cli, rng):
+    model, weights = channels_last_graph(rng)
+    os.mkdir("model")
+    onnx.save(model, "model/m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    expected, run = (
+        (photo("x.png") / 255 @ weights.T).transpose(2, 0, 1)[None],
+        ("run", "x.png", "--model", "model/m.onnx"),
+    )
+    np.testing.assert_allclose(cli.maps(*run), np.abs(expected), atol=1e-6)
+    for layer in ("block/conv:0", "stem", "last"):
+        np.testing.assert_allclose(cli.maps(*run, "--layer", layer), expected, atol=1e-6)
+    assert cli.text(*run, "--layer", "all").split()[1] == "x_run_block_conv_0.png"
+
+
+@pytest.mark.parametrize("location", ["../outside.bin", "link.bin", "absolute"])
+def test_onnx_reads_nothing_outside_its_folder(cli, rng, location):
+    model, weights = channels_last_graph(rng)
+    os.mkdir("model"), weights.tofile("outside.bin"), os.symlink("../outside.bin", "model/link.bin")
+    tensor = model.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(
+        tensor, os.path.abspath("outside.bin") if location == "absolute" else location
+    )
+    tensor.ClearField("raw_data")
+    Path("model/m.onnx").write_bytes(model.SerializeToString())
+    assert "outside the model's folder" in cli.error("run", CAT, "--model", "model/m.onnx")
+
+
+def test_pickles_are_refused_with_the_line_that_converts_them(cli):
+    with zipfile.ZipFile("new.pt", "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02}.")
+    Path("old.pth").write_bytes(b"\x80\x02}.")
+    for name in ("new.pt", "old.pth"):
+        for options in (["filter", "-k"], ["run", "--model"], ["run", "--net", "conv:key=0", "--weights"]):
+            assert "save_file(torch.load(" in cli.error(*options, name, CAT)
+
+
+@pytest.mark.parametrize("kind", DIGITS)
+def test_a_truncated_model_is_named(cli, kind):
+    Path(f"m.{kind}").write_bytes((DATA / f"digits.{kind}").read_bytes()[:50_000])
+    option = ["filter", "-k"] if kind == "safetensors" else ["run", "--model"]
+    assert "truncated or damaged" in cli.error(*option, f"m.{kind}", CAT)
+
+
+@pytest.mark.parametrize(
+    ("missing", "ours", "options", "extra"),
+    [
+        ("h5py", "network.keras_files", DIGITS["h5"][0], "models"),
+        ("onnxruntime", "network.onnx_model", DIGITS["onnx"][0], "models"),
+        ("distributed", "batch.cluster", ["--net", "relu", "--cluster", "never-reached"], "cluster"),
+    ],
+)
+def test_a_missing_extra_gives_its_install_command(monkeypatch, capfd, missing, ours, options, extra):
+    monkeypatch.setitem(sys.modules, missing, None)
+    monkeypatch.delitem(sys.modules, f"convtool.{ours}", raising=False)
+    assert run_command(["run", str(CAT), *map(str, options)]) == 2
+    assert f"pip install '.[{extra}]'" in capfd.readouterr().err
+
+
+def test_resnet_18s_first_convolution_matches_pytorch(cli):
+    torch, hub = pytest.importorskip("torch"), pytest.importorskip("huggingface_hub")
+    from safetensors.torch import load_file
+
+    path = hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    with Image.open(CAT) as image:
+        x = torch.tensor(np.array(image)).permute(2, 0, 1)[None] / 255
+    x = (x - torch.tensor([0.485, 0.456, 0.406])[:, None, None]) / torch.tensor([0.229, 0.224, 0.225])[
+        :, None, None
+    ]
+    expected = torch.nn.functional.conv2d(x, load_file(path)["conv1.weight"], stride=2, padding=3)
+    maps = cli.maps("filter", CAT, "-k", path, "--stride", 2, "--padding", 3, "--normalize", "imagenet")
+    np.testing.assert_allclose(maps, expected.numpy(), atol=1e-4, rtol=0)
