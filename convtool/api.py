@@ -24,7 +24,7 @@ from convtool.layers.threshold import Threshold
 from convtool.network.result import Result
 from convtool.render.output import write_result
 from convtool.render.style import Style
-from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, from_array
+from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, from_array, retain_freed_memory
 from convtool.terms import DEFAULT_GAP, FORMAT_OF
 from convtool.workers import SERIAL, Workers, single_threaded_blas, usable_cores
 
@@ -213,6 +213,7 @@ def _apply(layer: Layer, x: ArrayLike) -> np.ndarray:
 @cache
 def _workers(process: int) -> Workers:
     """By process, since a fork inherits no threads."""
+    retain_freed_memory()
     return Workers(usable_cores())
 
 

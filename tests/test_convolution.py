@@ -6,6 +6,7 @@ from scipy import signal
 import convtool
 from convtool.files import loading
 from convtool.layers import convolution, correlation, direct, fourier
+from convtool.layers.blas import Products
 from convtool.terms import BORDERS, LUMA, MODES
 
 
@@ -22,7 +23,7 @@ def strips(request, monkeypatch):
         monkeypatch.setattr(loading, "STRIP_BYTES", 2000)
         monkeypatch.setattr(convolution, "LARGEST_STRIP_BYTES", 9000)
         monkeypatch.setattr(direct, "BUFFER_BYTES", 20_000)
-        monkeypatch.setattr(direct, "SMALL_PRODUCT", 10_000)
+        monkeypatch.setattr(direct, "products", lambda: Products(0.01, 4, 10_000))
         monkeypatch.setattr(fourier, "FAST_LENGTHS", [16, 24, 32, 64])
 
 

@@ -5,6 +5,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from convtool.errors import ConvtoolError
+from convtool.files.orientation import upright
 from convtool.strips.maps import Traits
 from convtool.terms import Shape
 
@@ -35,19 +36,6 @@ class Decoder:
 
     def decode(self, frame: int) -> Picture:
         raise NotImplementedError
-
-
-def upright_shape(height: int, width: int, orientation: int) -> Shape:
-    return (3, width, height) if orientation in (5, 6, 7, 8) else (3, height, width)
-
-
-def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of (..., H, W) planes, turned as an EXIF orientation says."""
-    if orientation in (5, 6, 7, 8):
-        planes = planes.swapaxes(-1, -2)
-    return planes[
-        ..., :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
-    ]
 
 
 def full_scale_of(dtype: np.dtype) -> float:

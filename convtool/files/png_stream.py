@@ -27,7 +27,8 @@ def deflate_band(rows: np.ndarray, planes: int) -> Band:
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     filtered[0, 1:] = rows[0]
     filtered[0, 1 + planes :] -= rows[0, :-planes]
-    compressor = isal_zlib.compressobj(1, wbits=-15)
+    # The smallest window: distant matches in filtered rows are chance, and cost both time and bytes.
+    compressor = isal_zlib.compressobj(1, wbits=-9)
     deflated = compressor.compress(filtered.data) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
     crc = isal_zlib.crc32(deflated, isal_zlib.crc32(b"IDAT"))
     return Band(deflated, crc, isal_zlib.adler32(filtered.data), filtered.size)

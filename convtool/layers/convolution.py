@@ -167,18 +167,16 @@ class Convolution(Layer):
         border = 0.0 if sliding.border == "zero" else sliding.border
         finite = source.traits.brightness
 
-        def read(start: int, stop: int) -> np.ndarray:
+        def read(start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
             rows = (start * step - above, (stop - 1) * step + extent[0] - above)
             pixels, size = read_padded(source, rows, columns, border), (stop - start, width)
-            out: np.ndarray
             if apart:
-                out = np.empty((source.items, len(weights), source.channels, *size), np.float32)
+                out = np.empty((source.items, shape[0], *size), np.float32) if out is None else out
                 for channel in range(source.channels):
                     correlate = correlations[channel if own_weights else 0]
-                    out[:, :, channel] = correlate(pixels[:, channel : channel + 1], size, finite)
-                out = out.reshape(source.items, -1, *size)
+                    correlate(pixels[:, channel : channel + 1], size, finite, out[:, channel :: source.channels])
             else:
-                out = correlations[0](pixels, size, finite)
+                out = correlations[0](pixels, size, finite, out)
             if bias is not None:
                 out += bias[:, None, None]
             return out
@@ -189,6 +187,7 @@ class Convolution(Layer):
         )
         return source.derive(
             read,
+            fill=read,
             shape=shape,
             strip=correlations[0].method.strip_rows(wanted),
             margin=margin,

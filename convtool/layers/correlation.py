@@ -37,8 +37,11 @@ class Correlation:
     def _contained(self) -> direct.Direct:
         return direct.Direct(self.weights, self.stride, self.dilation, banded=False)
 
-    def __call__(self, pixels: np.ndarray, size: Pair, finite: bool) -> np.ndarray:
-        """`finite` promises that no pixel is NaN, infinite, or so large that a tile's sum would be."""
-        if finite or -1e30 < pixels.min() <= pixels.max() < 1e30:
-            return self.method(pixels, size)
-        return self._contained(pixels, size)
+    def __call__(self, pixels: np.ndarray, size: Pair, finite: bool, out: np.ndarray | None = None) -> np.ndarray:
+        """`finite` promises that the pixels are, which spares a look at the result."""
+        result = self.method(pixels, size, out)
+        if self.method.spreads_nan and not finite and not np.isfinite(result.max()):
+            result = self._contained(pixels, size, out)
+        if out is not None and result is not out:
+            out[...] = result
+        return result if out is None else out

@@ -10,15 +10,15 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from convtool.layers.blas import products
 from convtool.terms import Pair
 
 BUFFER_BYTES = 3 << 20
-SMALL_PRODUCT = 1_000_000  # multiply-adds up to which OpenBLAS multiplies without repacking
 NARROW = 48  # rows shorter than this make poor products, so whole windows are unrolled
 
 
 def band_for(filters: int, rows: int, stride: int) -> int:
-    return 1 if stride >= rows else 4 if filters <= 2 else 2 if filters <= 4 else 1
+    return 1 if stride >= rows else min(4, -(-products().rows // filters))
 
 
 def cost(shape: tuple[int, ...], stride: Pair) -> float:
@@ -27,11 +27,11 @@ def cost(shape: tuple[int, ...], stride: Pair) -> float:
     band = band_for(filters, rows, stride[0])
     taps = channels * columns * (rows + (band - 1) * stride[0])
     unrolled = channels * columns * min(rows, stride[0])
-    return 0.016 * filters * taps + 0.03 * taps / band + unrolled * (0.06 if stride[1] == 1 else 0.3)
+    return products().nanoseconds * taps * (filters + 2 / band) + unrolled * (0.05 if stride[1] == 1 else 0.3)
 
 
 class Direct:
-    """(N, C, H, W) to (N, F, h, w). A band multiplies pixels outside a window by 0, so it spreads NaN."""
+    """(N, C, H, W) to (N, F, h, w)."""
 
     def __init__(self, weights: np.ndarray, stride: Pair, dilation: Pair, banded: bool = True) -> None:
         self.weights, self.stride, self.dilation = weights, stride, dilation
@@ -50,19 +50,25 @@ class Direct:
         unit = self.band * self.phases
         return wanted // unit * unit or wanted
 
-    def __call__(self, pixels: np.ndarray, size: Pair) -> np.ndarray:
+    @property
+    def spreads_nan(self) -> bool:
+        return self.band > 1  # a band multiplies pixels outside a window by 0
+
+    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
+        """The result is in `out` if that suits the products, or else in a new array."""
         if size[1] < NARROW:
             return self._by_windows(pixels, size)
         if self.phases == 1:
-            return self._by_rows(pixels[:, :, :: self.dilation[0]], size)
-        out = np.empty((len(pixels), len(self.weights), *size), np.float32)
+            return self._by_rows(pixels[:, :, :: self.dilation[0]], size, out)
+        out = np.empty((len(pixels), len(self.weights), *size), np.float32) if out is None else out
         for phase in range(min(self.phases, size[0])):
             part = out[:, :, phase :: self.phases]
             lattice = pixels[:, :, phase * self.stride[0] :: self.dilation[0]]
-            part[...] = self._by_rows(lattice, (part.shape[2], size[1]))
+            if (result := self._by_rows(lattice, (part.shape[2], size[1]), part)) is not part:
+                part[...] = result
         return out
 
-    def _by_rows(self, pixels: np.ndarray, size: Pair) -> np.ndarray:
+    def _by_rows(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None) -> np.ndarray:
         filters, channels, rows, columns = self.weights.shape
         count, (height, width), band = len(pixels), size, self.band
         item_step, channel_step, row_step, column_step = pixels.strides
@@ -74,14 +80,19 @@ class Direct:
         bands, advance = -(-height // band), band * self.row_step
         span = self.matrix.shape[1] // (channels * columns)
         column_bytes = 4 * channels * columns
-        tile = SMALL_PRODUCT // self.matrix.size // 64 * 64 or 512
+        tile = products().small // self.matrix.size // 64 * 64 or 2048
         tile = min(width, tile, max(64, BUFFER_BYTES // (column_bytes * 4 * span) // 64 * 64))
         block = min(bands, max(1, (BUFFER_BYTES // (column_bytes * tile) - span) // advance + 1))
-        buffer = np.empty(((block - 1) * advance + span, channels, columns, tile), np.float32)
+        buffer = _aligned_lines(((block - 1) * advance + span, channels, columns, tile))
         windows = as_strided(
-            buffer, (block, self.matrix.shape[1], tile), (buffer.strides[0] * advance, 4 * tile, 4)
+            buffer, (block, self.matrix.shape[1], tile), (buffer.strides[0] * advance, *buffer.strides[2:])
         )
-        out = np.empty((count, bands, band * filters, width), np.float32)
+        if out is None or not (band == 1 or (filters == 1 and height % band == 0)):
+            lines = np.empty((count, bands * band, filters, width), np.float32)
+            out = lines[:, :height].transpose(0, 2, 1, 3)
+        else:
+            lines = out.transpose(0, 2, 1, 3)
+        products_out = lines.reshape(count, bands, band * filters, width, copy=False)
         for item in range(count):
             for first in range(0, bands, block):
                 here = min(block, bands - first)
@@ -90,9 +101,9 @@ class Direct:
                 for left in range(0, width, tile):
                     used = min(tile, width - left)
                     buffer[: len(source), ..., :used] = source[..., left : left + tile]
-                    target = out[item, first : first + block, :, left : left + tile]
+                    target = products_out[item, first : first + block, :, left : left + tile]
                     np.matmul(self.matrix, windows[:here, :, :used], out=target)
-        return out.reshape(count, bands * band, filters, width)[:, :height].transpose(0, 2, 1, 3)
+        return out
 
     def _by_windows(self, pixels: np.ndarray, size: Pair) -> np.ndarray:
         filters, *kernel = self.weights.shape
@@ -113,3 +124,11 @@ class Direct:
                 target = out[item : item + group, :, top * width : (top + block) * width]
                 np.matmul(matrix, unrolled.reshape(len(target), matrix.shape[1], -1), out=target)
         return out.reshape(count, filters, height, width)
+
+
+def _aligned_lines(shape: tuple[int, ...]) -> np.ndarray:
+    """Empty lines that each start a cache line, an odd number of cache lines apart so that none collide."""
+    pitch = (-(-shape[-1] // 16) | 1) * 16
+    spare = np.empty(math.prod(shape[:-1]) * pitch + 16, np.float32)
+    start = -spare.__array_interface__["data"][0] % 64 // 4
+    return spare[start : start - 16].reshape(*shape[:-1], pitch)[..., : shape[-1]]

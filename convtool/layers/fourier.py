@@ -41,7 +41,9 @@ def best_tiling(filters: int, channels: int, extent: Pair, size: Pair, most_rows
 
 
 class Fourier:
-    """(N, C, H, W) to (N, F, h, w). A NaN spreads over its whole tile."""
+    """(N, C, H, W) to (N, F, h, w)."""
+
+    spreads_nan = True  # over a whole tile
 
     def __init__(self, weights: np.ndarray, stride: Pair, dilation: Pair, tile: Pair) -> None:
         self.stride, self.tile = stride, tile
@@ -57,8 +59,8 @@ class Fourier:
     def strip_rows(self, wanted: int) -> int:
         return max(1, wanted // self.outputs[0]) * self.outputs[0]
 
-    def __call__(self, pixels: np.ndarray, size: Pair) -> np.ndarray:
-        out = np.empty((len(pixels), len(self.spectra), *size), np.float32)
+    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty((len(pixels), len(self.spectra), *size), np.float32) if out is None else out
         (down, across), (rows, columns) = self.outputs, self.tile
         for item in range(len(pixels)):
             for top in range(0, size[0], down):

@@ -38,6 +38,8 @@ class Maps(NamedTuple):
     margin: int = 0
     """Rows that neighbouring strips both compute."""
     statistics: Statistics | None = None
+    fill: Callable[[int, int, np.ndarray], object] | None = None
+    """`read` straight into a given array, from a layer that can spare the copy."""
 
     @property
     def channels(self) -> int:
@@ -52,7 +54,7 @@ class Maps(NamedTuple):
         return self.shape[-1]
 
     def derive(self, read: Callable[[int, int], np.ndarray], **changes: Any) -> "Maps":
-        changes.setdefault("statistics", None)
+        changes = {"statistics": None, "fill": None, **changes}
         return self._replace(read=read, **changes)
 
     def strips(self, start: int = 0, stop: int | None = None) -> list[tuple[int, int]]:
@@ -70,11 +72,23 @@ class Maps(NamedTuple):
             rounding=lambda: rounding().select(channels),
         )
 
+    def read_into(self, start: int, stop: int, out: np.ndarray) -> None:
+        if self.fill is None:
+            np.copyto(out, self.read(start, stop))
+        else:
+            self.fill(start, stop, out)
+
     def to_array(self, out: np.ndarray | None = None) -> np.ndarray:
         """All the rows, as (N, C, H, W)."""
         whole = np.empty((self.items, *as_maps(self.shape)), np.float32) if out is None else out
-        self.workers.run(lambda rows: np.copyto(whole[:, :, slice(*rows)], self.read(*rows)), self.strips())
+        self.workers.run(lambda rows: self.read_into(*rows, whole[:, :, slice(*rows)]), self.strips())
         return whole
+
+
+def retain_freed_memory() -> None:
+    """Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Until then it returns
+    each strip's pages to the system, and touching fresh pages costs more than the arithmetic."""
+    np.empty(31 << 20, np.uint8)
 
 
 def as_maps(shape: Shape) -> Shape:

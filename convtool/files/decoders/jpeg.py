@@ -1,15 +1,18 @@
-"""JPEG. simplejpeg decodes straight into an array; Pillow reads the metadata and the rarer kinds."""
+"""JPEG. simplejpeg decodes straight into an array; Pillow reads the rarer kinds."""
 
+import re
 from contextlib import suppress
 from typing import BinaryIO
 
 import simplejpeg
 
 from convtool.files.decoders.pillow import PillowDecoder
-from convtool.files.picture import Picture, from_pixels, upright_shape
+from convtool.files.orientation import EXIF_HEADER, orientation_in, upright_shape
+from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
 LAYOUTS = {"Gray": "GRAY", "YCbCr": "RGB", "RGB": "RGB"}
+SEGMENT = re.compile(rb"[^\xff]*+\xff++([^\xda])(..)", re.DOTALL)  # marker and length, up to the pixels
 LOST_PIXELS = ("premature end", "bad huffman", "instead of rst")
 
 
@@ -25,7 +28,12 @@ class Jpeg(PillowDecoder):
             self.layout = LAYOUTS.get(space)
 
     def orientation(self) -> int:
-        return super().orientation() if b"Exif\0\0" in self.content[: 1 << 20] else 1
+        at = 2
+        while segment := SEGMENT.match(self.content, at):
+            at = segment.start(2) + max(2, int.from_bytes(segment[2]))
+            if segment[1] == b"\xe1" and self.content.startswith(EXIF_HEADER, segment.end()):
+                return orientation_in(self.content[segment.end() : at])
+        return 1
 
     def shape(self, frame: int) -> Shape:
         if frame or self.layout is None:

@@ -1,19 +1,18 @@
 """The formats that Pillow reads exactly: 8 bits a sample, or fewer."""
 
-import struct
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from convtool.files.picture import Decoder, Picture, from_pixels, upright_shape
+from convtool.files.orientation import orientation_in, upright_shape
+from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-ORIENTATION_TAG = 0x0112
 BAND_PIXELS = 1 << 18
 
 
@@ -31,15 +30,9 @@ class PillowDecoder(Decoder):
         return int(getattr(self.image, "n_frames", 1))
 
     def orientation(self) -> int:
-        # Not `image.getexif()`, which decodes a PNG to look for a late chunk.
-        if "exif" not in self.image.info and "Raw profile type exif" not in self.image.info:
-            return 1
-        from PIL.Image import Image
-
-        try:
-            return int(Image.getexif(self.image).get(ORIENTATION_TAG, 1))
-        except (SyntaxError, ValueError, TypeError, struct.error):
-            return 1  # damaged metadata does not spoil the pixels
+        # ImageMagick keeps a PNG's EXIF as hexadecimal text, under three lines of heading.
+        as_text = "".join(self.image.info.get("Raw profile type exif", "").split("\n")[3:])
+        return orientation_in(self.image.info.get("exif") or bytes.fromhex(as_text))
 
     def shape(self, frame: int) -> Shape:
         self.image.seek(frame)

@@ -11,7 +11,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from convtool.errors import ConvtoolError
 from convtool.files.decoders.pillow import PillowDecoder
-from convtool.files.picture import Picture, from_pixels, full_scale_of, require_real, upright, upright_shape
+from convtool.files.orientation import upright, upright_shape
+from convtool.files.picture import Picture, from_pixels, full_scale_of, require_real
 from convtool.terms import Shape
 
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
