@@ -25,17 +25,20 @@ def about(subject: str) -> Iterator[None]:
         raise ConvtoolError(f"{subject}: {describe(error)}") from error
 
 
-@contextmanager
-def parsing(kind: str) -> Iterator[None]:
+class parsing:
     """Libraries report a damaged file with exceptions of any class; turn them into ours."""
-    try:
-        yield
-    except (ConvtoolError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.strerror:
-            raise
-        raise ConvtoolError(f"truncated or damaged {kind} file ({describe(error)})") from error
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if not isinstance(error, Exception) or isinstance(error, ConvtoolError | MemoryError):
+            return
+        if not (isinstance(error, OSError) and error.strerror):
+            raise ConvtoolError(f"truncated or damaged {self.kind} file ({describe(error)})") from error
 
 
 @contextmanager

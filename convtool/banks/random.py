@@ -29,7 +29,9 @@ class Draws:
     def _twister(self) -> random.Random:
         # `random.seed` mixes a seed further than the Twister's original rule, which NumPy keeps.
         state = accumulate(
-            range(1, STATE_WORDS), lambda word, at: (1812433253 * (word ^ word >> 30) + at) % 2**32, initial=self.seed
+            range(1, STATE_WORDS),
+            lambda word, at: (1812433253 * (word ^ word >> 30) + at) % 2**32,
+            initial=self.seed,
         )
         twister = random.Random(0)
         twister.setstate((3, (*state, STATE_WORDS), None))

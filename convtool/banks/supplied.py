@@ -91,11 +91,11 @@ def _from_file(path: str, correlate: bool, key: str | None) -> Supplied:
 
 
 def _from_npy(path: str, correlate: bool) -> Supplied:
-    from convtool.files.decoders.arrays import read_header
+    from convtool.files.decoders.arrays import read_npy_header
     from convtool.files.picture import require_real
 
     with parsing(".npy"), open(path, "rb") as stream:
-        shape, _, dtype = read_header(stream)
+        shape, _, dtype = read_npy_header(stream)
         require_real(dtype)
         check_shape(shape)
         stream.seek(0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from convtool import limits
 from convtool.errors import ConvtoolError, parsing, unknown
-from convtool.files.decoders.arrays import read_header
+from convtool.files.decoders.arrays import read_npy_header
 from convtool.files.picture import require_real
 
 PICKLE_CURE = (
@@ -53,7 +53,7 @@ class TensorFile:
         with zipfile.ZipFile(self.path) as archive:
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    shape, _, dtype = read_header(member)
+                    shape, _, dtype = read_npy_header(member)
                 if dtype.kind not in "biuf":
                     limits.check(f"the size of {name}", math.prod(shape) * dtype.itemsize, MOST_TEXT_BYTES)
                 shapes[name.removesuffix(".npy")] = shape

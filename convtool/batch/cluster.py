@@ -11,7 +11,7 @@ import cloudpickle
 import distributed
 
 from convtool.batch.recipe import Job, Recipe
-from convtool.batch.running import Pending
+from convtool.batch.running import Pending, failed
 from convtool.batch.work import run_task
 from convtool.batch.writing import Outcome
 from convtool.errors import ConvtoolError, describe
@@ -59,8 +59,8 @@ class ClusterExecutor:
             except TimeoutError:
                 continue
             except Exception as error:
-                return _failed(jobs, f"failed on the cluster: {describe(error)}")
-        return _failed(jobs, self.lost or "lost the scheduler")
+                return failed(jobs, f"failed on the cluster: {describe(error)}")
+        return failed(jobs, self.lost or "lost the scheduler")
 
     def _poll(self) -> None:
         self._polled = time.monotonic()
@@ -73,10 +73,6 @@ class ClusterExecutor:
             self._worker_seen, self.capacity = self._polled, 4 * sum(threads.values())
         elif self._polled - self._worker_seen > NO_WORKER_SECONDS:
             self.lost = f"the cluster has had no worker for {NO_WORKER_SECONDS} s"
-
-
-def _failed(jobs: Sequence[Job], error: str) -> list[Outcome]:
-    return [Outcome(job.label(frame), error=job.error or error) for job in jobs for frame in job.frames]
 
 
 @contextmanager

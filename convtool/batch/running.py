@@ -1,5 +1,6 @@
 """Hand tasks to an executor, a bounded number at a time, and return their outcomes in input order."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -11,6 +12,7 @@ from convtool.batch.writing import Outcome
 from convtool.workers import Workers
 
 TASK_JOBS, TASK_BYTES = 128, 96_000  # small files share a task, so that it outweighs its handling
+TINY_FILE_BYTES = 16_000
 
 Pending = Callable[[], list[Outcome]]
 """Waits for a task."""
@@ -35,6 +37,16 @@ class LocalExecutor:
         if self.capacity == 1:
             return lambda: run_task(self.recipe, jobs, self.strips, alone=True)
         return self.images.submit(lambda jobs: run_task(self.recipe, jobs, self.strips), jobs).result
+
+
+def suits_processes(jobs: Sequence[Job], workers: int) -> bool:
+    """Many tiny files, on a system where forking is safe."""
+    many = workers > 1 and len(jobs) >= 500
+    return many and sys.platform == "linux" and all(job.size < TINY_FILE_BYTES for job in jobs)
+
+
+def failed(jobs: Sequence[Job], error: str) -> list[Outcome]:
+    return [Outcome(job.label(frame), error=job.error or error) for job in jobs for frame in job.frames]
 
 
 def run_jobs(executor: Executor, jobs: Sequence[Job], fail_fast: bool) -> Iterator[Outcome]:

@@ -15,10 +15,9 @@ from convtool.files import loading
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
 from convtool.strips.keeping import BUDGET_BYTES
-from convtool.strips.maps import STRIP_BYTES
 from convtool.workers import SERIAL, Workers
 
-FEWEST_STACKED = 4
+STACK_BYTES, FEWEST_STACKED = 4 << 20, 4
 
 
 class _Waiting(NamedTuple):
@@ -93,7 +92,7 @@ def _run_frame(
     label, stored = job.label(frame), loading.stored_shape(decoder, frame, recipe.loading)
     shape = recipe.loading.shape_after(stored)
     largest, decoded = recipe.model.check(shape), loading.working_bytes(stored)
-    if recipe.destination.is_table and (most := STRIP_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
+    if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
         return _Waiting(label, loading.decode(decoder, frame), most)
     if recipe.skip_existing:
         paths = [path for _, some in recipe.outputs(job, frame, shape) for path in some]

@@ -2,15 +2,15 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from convtool.batch import plan
 from convtool.batch.destination import choose_destination
 from convtool.batch.inputs import STANDARD_STREAM, gather, listed_names
 from convtool.batch.recipe import Job, Recipe, choose_stages
-from convtool.batch.running import Executor, LocalExecutor, run_jobs
+from convtool.batch.running import Executor, LocalExecutor, run_jobs, suits_processes
 from convtool.cli.building import loading_of, style_of
 from convtool.cli.messages import InputFailed, as_failure
 from convtool.cli.options import Options
@@ -114,13 +114,16 @@ def _check_network(recipe: Recipe, jobs: Sequence[Job]) -> None:
         raise mistake
 
 
-@contextmanager
-def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> Iterator[Executor]:
-    if options["cluster"] is None:
-        # To stop at the first failure, no later input may have started.
-        yield LocalExecutor(recipe, options["jobs"] or usable_cores(), len(jobs) == 1 or options["fail_fast"])
-        return
-    from convtool.batch.cluster import connect
+def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> AbstractContextManager[Executor]:
+    workers = options["jobs"] or usable_cores()
+    if options["cluster"] is not None:
+        from convtool.batch.cluster import connect
 
-    with connect(options["cluster"], recipe) as executor:
-        yield executor
+        return connect(options["cluster"], recipe)
+    # To stop at the first failure, no later input may have started.
+    one_at_a_time = len(jobs) == 1 or options["fail_fast"]
+    if not one_at_a_time and suits_processes(jobs, workers):
+        from convtool.batch.forked import fork_workers
+
+        return fork_workers(recipe, workers)
+    return nullcontext(LocalExecutor(recipe, workers, one_at_a_time))

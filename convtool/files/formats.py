@@ -3,11 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from convtool.errors import ConvtoolError, parsing
 from convtool.files.picture import Decoder
@@ -32,6 +30,7 @@ IMAGE_EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif", ".bmp"}
     | {".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".npy"}
 )
+SMALL_BYTES = 4096
 TEXT_EXTENSIONS = (".txt", ".csv", ".tsv", ".json")
 
 
@@ -39,22 +38,32 @@ class InputFile(NamedTuple):
     path: str
     content: bytes | None = None  # for a pipe, which can be read only once
 
-    def open(self) -> BinaryIO:
-        return open(self.path, "rb") if self.content is None else io.BytesIO(self.content)
+    def head(self, size: int) -> bytes:
+        if self.content is not None:
+            return self.content[:size]
+        # Not `open`, which takes three times as long: it shows in a batch of tiny files.
+        descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
 
     def may_be_stack(self) -> bool:
-        with self.open() as stream:
-            return STACK_SIGNATURE.match(stream.read(8)) is not None
+        return STACK_SIGNATURE.match(self.head(8)) is not None
 
 
-@contextmanager
-def open_decoder(file: InputFile) -> Iterator[Decoder]:
-    with file.open() as stream:
-        decoder = _decoder_for(stream.read(64), file)
-        stream.seek(0)
+def open_decoder(file: InputFile) -> Decoder:
+    """To be closed by a `with`."""
+    head = file.head(SMALL_BYTES)
+    decoder = _decoder_for(head[:64], file)
+    content = head if len(head) < SMALL_BYTES else file.content
+    stream = open(file.path, "rb") if content is None else io.BytesIO(content)  # noqa: SIM115
+    try:
         with parsing(decoder.kind):
-            opened = decoder(stream)
-        yield opened
+            return decoder(stream, file.path)
+    except BaseException:
+        stream.close()
+        raise
 
 
 def _decoder_for(head: bytes, file: InputFile) -> type[Decoder]:

@@ -32,6 +32,8 @@ def upright_shape(height: int, width: int, orientation: int) -> Shape:
 
 def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
     """A view of (..., H, W) planes, turned as the orientation says."""
+    if orientation == 1:
+        return planes
     if orientation in TRANSPOSING:
         planes = planes.swapaxes(-1, -2)
     down, across = (-1 if orientation in flipped else 1 for flipped in [(3, 4, 7, 8), (2, 3, 6, 7)])

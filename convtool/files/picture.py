@@ -1,6 +1,7 @@
 """What every decoder hands over: samples in their stored type, and what they mean."""
 
-from typing import BinaryIO, NamedTuple
+from functools import cache
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -25,8 +26,18 @@ class Decoder:
     kind = "image"
     is_stack = False  # every frame is data, not just the first
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self.stream = stream
+    def __init__(self, stream: BinaryIO, name: str) -> None:
+        self.stream, self.name = stream, name
+        self.read_header()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stream.close()
+
+    def read_header(self) -> None:
+        pass
 
     def frame_count(self) -> int:
         return 1
@@ -38,6 +49,7 @@ class Decoder:
         raise NotImplementedError
 
 
+@cache
 def full_scale_of(dtype: np.dtype) -> float:
     return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+ORDINARY = re.compile(r"[\w/][\w/ .-]*\.[a-zA-Z]{3,4}")
 # A spreadsheet takes these for a formula, a number or a date, unless they start like a path.
 NOT_TEXT = re.compile(r"""[=+\-@\s"'].*|[^./]*|.*[^a-zA-Z]|[^/]*\d[ ]?[aApP][mM]""", re.DOTALL)
 
@@ -30,6 +31,8 @@ def row(name: str, values: np.ndarray, top: int | None) -> bytes:
 
 
 def _name_cell(name: str) -> str:
+    if ORDINARY.fullmatch(name):
+        return name
     if NOT_TEXT.fullmatch(name) and not name.startswith(("/", "./", "../")):
         name = f"./{name}"
     return '"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', name) else name

@@ -138,7 +138,7 @@ class Convolution(Layer):
         sliding, extent, apart = self.sliding, self.extent, self.sliding.per_channel
         weights = self.sliding_weights[filters]
         weights = weights if weights.ndim == 4 else weights[:, None]
-        bias = None if self.bias is None else self.bias[filters].repeat(source.channels if apart else 1)
+        bias = None if self.bias is None else self.bias[filters]
         _, height, width = self.output_shape(source.shape)
         shape = (len(weights) * (source.channels if apart else 1), height, width)
         (above, _), (before, _) = self.pads(source.shape)
@@ -155,7 +155,7 @@ class Convolution(Layer):
             if (found := self._prepared.get(key)) is None:
                 chosen = weights if channel is None else weights[:, channel : channel + 1]
                 found = Correlation(
-                    np.ascontiguousarray(chosen), sliding.stride, sliding.dilation, (height, width), most_rows
+                    chosen, bias, sliding.stride, sliding.dilation, (height, width), most_rows
                 )
                 if height * width * len(self.weights) < 1 << 22 and len(self._prepared) < 4:
                     self._prepared[key] = found  # worth it for a batch of small images
@@ -174,11 +174,11 @@ class Convolution(Layer):
                 out = np.empty((source.items, shape[0], *size), np.float32) if out is None else out
                 for channel in range(source.channels):
                     correlate = correlations[channel if own_weights else 0]
-                    correlate(pixels[:, channel : channel + 1], size, finite, out[:, channel :: source.channels])
+                    correlate(
+                        pixels[:, channel : channel + 1], size, finite, out[:, channel :: source.channels]
+                    )
             else:
                 out = correlations[0](pixels, size, finite, out)
-            if bias is not None:
-                out += bias[:, None, None]
             return out
 
         margin = (source.margin + max(0, extent[0] - step)) // step
@@ -201,9 +201,7 @@ def _rounding(inherited: Rounding, weights: np.ndarray, bias: np.ndarray | None,
         return inherited.after_sums(taps, bias)
     count, channels = inherited.peak.shape
     alone = [
-        inherited.select(slice(channel, channel + 1)).after_sums(
-            taps[:, [channel % taps.shape[1]]], None if bias is None else bias[::channels]
-        )
+        inherited.select(slice(channel, channel + 1)).after_sums(taps[:, [channel % taps.shape[1]]], bias)
         for channel in range(channels)
     ]
     return Rounding(*(np.stack(values, 2).reshape(count, -1) for values in zip(*alone, strict=True)))

@@ -14,7 +14,6 @@ from convtool.layers.blas import products
 from convtool.terms import Pair
 
 BUFFER_BYTES = 3 << 20
-NARROW = 48  # rows shorter than this make poor products, so whole windows are unrolled
 
 
 def band_for(filters: int, rows: int, stride: int) -> int:
@@ -56,8 +55,6 @@ class Direct:
 
     def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
         """The result is in `out` if that suits the products, or else in a new array."""
-        if size[1] < NARROW:
-            return self._by_windows(pixels, size)
         if self.phases == 1:
             return self._by_rows(pixels[:, :, :: self.dilation[0]], size, out)
         out = np.empty((len(pixels), len(self.weights), *size), np.float32) if out is None else out
@@ -104,26 +101,6 @@ class Direct:
                     target = products_out[item, first : first + block, :, left : left + tile]
                     np.matmul(self.matrix, windows[:here, :, :used], out=target)
         return out
-
-    def _by_windows(self, pixels: np.ndarray, size: Pair) -> np.ndarray:
-        filters, *kernel = self.weights.shape
-        count, (height, width) = len(pixels), size
-        steps = pixels.strides[2:]
-        windows = as_strided(
-            pixels,
-            (count, *kernel, height, width),
-            (*pixels.strides[:2], *np.multiply(steps, self.dilation), *np.multiply(steps, self.stride)),
-        )
-        matrix = self.weights.reshape(filters, -1)
-        block = min(height, max(1, BUFFER_BYTES // (4 * matrix.shape[1] * width)))
-        group = max(1, BUFFER_BYTES // (4 * matrix.shape[1] * width * height))
-        out = np.empty((count, filters, height * width), np.float32)
-        for item in range(0, count, group):
-            for top in range(0, height, block):
-                unrolled = np.ascontiguousarray(windows[item : item + group, ..., top : top + block, :])
-                target = out[item : item + group, :, top * width : (top + block) * width]
-                np.matmul(matrix, unrolled.reshape(len(target), matrix.shape[1], -1), out=target)
-        return out.reshape(count, filters, height, width)
 
 
 def _aligned_lines(shape: tuple[int, ...]) -> np.ndarray:

@@ -63,8 +63,9 @@ class Result:
     def whole(self) -> Maps:
         return self.part(slice(0, self.channels))
 
-    def partition(self, unit: int = 1, budget: int = keeping.PART_BYTES) -> list[slice]:
+    def partition(self, unit: int = 1, budget: int | None = None) -> list[slice]:
         """Even runs of channels, in multiples of `unit`, each within the budget if one unit is."""
+        budget = keeping.PART_BYTES if budget is None else budget
         units = -(-self.channels // unit)
         most = max(1, budget // (unit * byte_count(self.shape[1:] or self.shape)))
         step = unit * -(-units // -(-units // most))

@@ -39,6 +39,7 @@ class Network(Model):
             counts[step.kind] += 1
             self.steps.append(step._replace(name=step.name or f"{step.kind}{counts[step.kind]}"))
         self._bound: dict[Shape, list[Stage]] = {}
+        self._last_checked: tuple[Shape, int] = ((), 0)
 
     def names(self) -> list[str]:
         return [step.name for step in self.steps]
@@ -69,7 +70,9 @@ class Network(Model):
             yield Stage(step.name, before, shape, cost, field, layers)
 
     def check(self, shape: Shape) -> int:
-        return max(byte_count(stage.shape) for stage in self.stages(shape))
+        if (last := self._last_checked)[0] != shape:
+            last = self._last_checked = shape, max(byte_count(stage.shape) for stage in self.stages(shape))
+        return last[1]
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         waiting: list[Layer] = []

@@ -12,7 +12,7 @@ from convtool.files.png_stream import Band, PngStream, deflate_band
 from convtool.network.result import Result
 from convtool.render.scale import Scale, brightness_scale, fitted_scale, shared_rule
 from convtool.render.style import Style, palette
-from convtool.strips.keeping import keep
+from convtool.strips.keeping import keep, keep_for_drawing
 from convtool.strips.maps import Maps
 
 
@@ -59,16 +59,20 @@ class _Painter:
         if layout.brightness:
             scale = brightness_scale(maps.channels)
         else:
-            maps = keep(maps)
+            # A range of the user's may be far narrower than a strip's, and then needs every bit.
+            maps = keep(maps) if isinstance(rule, tuple) else keep_for_drawing(maps)
             assert maps.statistics is not None
             scale = fitted_scale(
                 rule, maps.statistics, maps.rounding().noise, layout.planes, maps.height * maps.width
             )
         self.ranges.append(scale.ranges)
+        enlarged = layout.tile != (maps.height, maps.width)
+        # Rows that were not kept are then computed in other strips, and may round differently.
+        scale = scale._replace(safe=scale.safe and not enlarged)
         per_row, bands = layout.columns * layout.planes, []
         for first in range(0, maps.channels, per_row):
             row = maps.select(slice(first, first + per_row))
-            if layout.tile != (row.height, row.width):
+            if enlarged:
                 from convtool.layers.resizing import enlarge
 
                 row = enlarge(row, layout.tile)

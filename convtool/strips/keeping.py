@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from convtool.strips.maps import STRIP_BYTES, Maps, as_maps, byte_count, read_only, rows_within
+from convtool.strips.maps import STRIP_BYTES, Maps, as_maps, byte_count, read_only, rows_within, scratch_for
 from convtool.strips.statistics import Statistics
 
 BUDGET_BYTES = 176 << 20
+HUGE_BUDGET_BYTES = 416 << 20  # to draw maps of over 64 megapixels, whose image alone outweighs the above
 PART_BYTES = 96 << 20  # how many maps to work on at once, where they can be taken apart
 
 
@@ -18,9 +19,7 @@ def keep(maps: Maps, means: bool = False) -> Maps:
     if maps.statistics is not None:
         known = maps.statistics.total is not None
         return maps if known or not means else maps._replace(statistics=measure(maps, means))
-    kept_rows = maps.height
-    if not fits(maps):
-        kept_rows = rows_within(BUDGET_BYTES, maps.shape) // maps.strip * maps.strip
+    kept_rows = _rows_kept(maps, BUDGET_BYTES)
     store = np.empty((maps.items, maps.channels, kept_rows, maps.width), np.float32)
 
     def visit(rows: tuple[int, int]) -> Statistics:
@@ -38,6 +37,50 @@ def keep(maps: Maps, means: bool = False) -> Maps:
         lambda start, stop: stored[:, :, start:stop] if stop <= kept_rows else maps.read(start, stop),
         statistics=statistics,
     )
+
+
+def keep_for_drawing(maps: Maps) -> Maps:
+    """Like `keep`, but maps too large for it are held in 16 bits of each strip's own range: to within a
+    500th of a grey level, at half the memory."""
+    huge = byte_count(maps.shape[1:]) > 256 << 20
+    if maps.statistics is not None or fits(maps):
+        return keep(maps)
+    kept_rows = _rows_kept(maps, 2 * (HUGE_BUDGET_BYTES if huge else BUDGET_BYTES))
+    store = np.empty((maps.items, maps.channels, kept_rows, maps.width), np.uint16)
+    steps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def visit(rows: tuple[int, int]) -> Statistics:
+        strip = maps.read(*rows)
+        statistics = Statistics.of(strip)
+        low, step = (
+            statistics.low[..., None, None],
+            (statistics.high - statistics.low)[..., None, None] / 65535,
+        )
+        usable = (statistics.finite == strip[0, 0].size).all() and (
+            (step == 0) | (step > 1e-37) & (step < 1e33)
+        ).all()
+        if rows[1] <= kept_rows and usable:
+            levels = np.subtract(strip, low, out=scratch_for(strip))
+            levels *= 1 / np.where(step > 0, step, 1)
+            np.copyto(store[:, :, slice(*rows)], np.rint(levels, out=levels), "unsafe")
+            steps[rows[0]] = low, step
+        return statistics
+
+    def read(start: int, stop: int) -> np.ndarray:
+        if start not in steps or stop > start + maps.strip:
+            return maps.read(start, stop)
+        low, step = steps[start]
+        strip = store[:, :, start:stop].astype(np.float32)
+        strip *= step
+        strip += low
+        return strip
+
+    return maps.derive(read, statistics=Statistics.merge(maps.workers.map(visit, maps.strips())))
+
+
+def _rows_kept(maps: Maps, budget: int) -> int:
+    rows = rows_within(budget, maps.shape)
+    return maps.height if byte_count(maps.shape) <= budget else rows // maps.strip * maps.strip
 
 
 def store(maps: Maps) -> Maps:

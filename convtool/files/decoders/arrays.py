@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import IO, BinaryIO
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,7 +13,7 @@ from convtool.files.picture import Decoder, Picture, from_pixels, require_real
 from convtool.terms import Shape
 
 
-def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """Shape, Fortran order and type. Nothing is unpickled."""
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, fortran, dtype = read(stream)
@@ -27,14 +27,13 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 class Npy(Decoder):
     kind, is_stack = ".npy", True
 
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(stream)
-        self.stored, self.fortran, self.dtype = read_header(stream)
+    def read_header(self) -> None:
+        self.stored, self.fortran, self.dtype = read_npy_header(self.stream)
         require_real(self.dtype)
-        self.start = stream.tell()
+        self.start = self.stream.tell()
         if not 1 <= len(self.stored) <= 4 or min(self.stored) < 1:
             raise ConvtoolError(f"its shape is {self.stored}; save maps as (H,W), (C,H,W) or (N,C,H,W)")
-        if stream.seek(0, io.SEEK_END) < self.start + math.prod(self.stored) * self.dtype.itemsize:
+        if self.stream.seek(0, io.SEEK_END) < self.start + math.prod(self.stored) * self.dtype.itemsize:
             raise ValueError(f"it is too short for its shape, {self.stored}")
         is_grey = len(self.stored) == 2 and self.dtype.char in "BH"
         self.is_image = is_grey or (
@@ -61,10 +60,10 @@ class Npy(Decoder):
 class Text(Decoder):
     kind = "text"
 
-    def __init__(self, stream: BinaryIO) -> None:
+    def read_header(self) -> None:
         from convtool.files.matrix_text import read_matrices
 
-        matrices = read_matrices(stream, str(getattr(stream, "name", "")), limits.MATRIX_TEXT_BYTES).arrays
+        matrices = read_matrices(self.stream, self.name, limits.MATRIX_TEXT_BYTES).arrays
         if len(matrices) > 1 or matrices[0].ndim > 2:
             raise ConvtoolError("it holds several matrices, and a text input takes one; save them as .npy")
         self.matrix = matrices[0]

@@ -1,7 +1,5 @@
 """HEIC and AVIF, at their full depth."""
 
-from typing import BinaryIO
-
 import numpy as np
 
 from convtool.files.decoders.pillow import PillowDecoder
@@ -12,11 +10,11 @@ from convtool.terms import Shape
 class Heic(Decoder):
     kind = "HEIC"
 
-    def __init__(self, stream: BinaryIO) -> None:
+    def read_header(self) -> None:
         import pi_heif
 
         # libheif turns the picture upright by itself.
-        heif = pi_heif.open_heif(stream, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+        heif = pi_heif.open_heif(self.stream, convert_hdr_to_8bit=False, hdr_to_16bit=False)
         self.frames = sorted(heif, key=lambda frame: not frame.info["primary"])
 
     def frame_count(self) -> int:

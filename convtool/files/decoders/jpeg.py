@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import BinaryIO
 
 import simplejpeg
 
@@ -19,9 +18,8 @@ LOST_PIXELS = ("premature end", "bad huffman", "instead of rst")
 class Jpeg(PillowDecoder):
     kind, plugin = "JPEG", ("JpegImagePlugin", "jpeg_factory")
 
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(stream)
-        self.content = stream.read()
+    def read_header(self) -> None:
+        self.content = self.stream.read()
         self.layout: str | None = None
         with suppress(ValueError, KeyError):  # unusual sampling, for one
             self.height, self.width, space, _ = simplejpeg.decode_jpeg_header(self.content)

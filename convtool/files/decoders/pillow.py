@@ -13,6 +13,7 @@ from convtool.terms import Shape
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+HEX_EXIF = "Raw profile type exif"
 BAND_PIXELS = 1 << 18
 
 
@@ -30,16 +31,24 @@ class PillowDecoder(Decoder):
         return int(getattr(self.image, "n_frames", 1))
 
     def orientation(self) -> int:
+        info = self.image.info
+        if "exif" not in info and HEX_EXIF not in info:
+            return 1
         # ImageMagick keeps a PNG's EXIF as hexadecimal text, under three lines of heading.
-        as_text = "".join(self.image.info.get("Raw profile type exif", "").split("\n")[3:])
-        return orientation_in(self.image.info.get("exif") or bytes.fromhex(as_text))
+        return orientation_in(
+            info.get("exif") or bytes.fromhex("".join(info.get(HEX_EXIF, "").split("\n")[3:]))
+        )
+
+    def _seek(self, frame: int) -> None:
+        if frame != self.image.tell():
+            self.image.seek(frame)
 
     def shape(self, frame: int) -> Shape:
-        self.image.seek(frame)
+        self._seek(frame)
         return upright_shape(self.image.height, self.image.width, self.orientation())
 
     def decode(self, frame: int) -> Picture:
-        self.image.seek(frame)
+        self._seek(frame)
         pixels = pixels_of(self.image, plain_mode(self.image))
         return from_pixels(pixels, orientation=self.orientation())
 
@@ -51,7 +60,6 @@ def plain_mode(image: "Image") -> str:
 
 def pixels_of(image: "Image", mode: str) -> np.ndarray:
     """uint8 (H, W, S), a band at a time, since a whole conversion would hold three copies."""
-    image.load()
     width, height = image.size
 
     def convert(band: "Image") -> np.ndarray:

@@ -1,7 +1,5 @@
 """PBM, PGM, PPM, PAM and PFM."""
 
-from typing import BinaryIO
-
 from netpbmfile import NetpbmFile
 
 from convtool.errors import ConvtoolError
@@ -12,8 +10,8 @@ from convtool.terms import Shape
 class Pnm(Decoder):
     kind = "PNM"
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self.file = NetpbmFile(stream)
+    def read_header(self) -> None:
+        self.file = NetpbmFile(self.stream)
 
     def shape(self, frame: int) -> Shape:
         if self.file.depth > 4:

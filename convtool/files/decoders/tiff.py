@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -24,9 +24,8 @@ DNG_VERSION_TAG = 50706
 class Tiff(PillowDecoder):
     kind, plugin, is_stack = "TIFF", ("TiffImagePlugin", "TiffImageFile"), True
 
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(stream)
-        self.file: Any = tifffile.TiffFile(stream, is_lsm=False, is_ndpi=False, is_scanimage=False)
+    def read_header(self) -> None:
+        self.file: Any = tifffile.TiffFile(self.stream, is_lsm=False, is_ndpi=False, is_scanimage=False)
         pages, layout, handle = self.file.pages, self.file.tiff, self.file.filehandle
         if DNG_VERSION_TAG in pages.first.tags or pages.first.is_reduced and pages.first.subifds:  # noqa: RUF021
             raise ConvtoolError("unsupported camera raw file; develop it to TIFF or JPEG first")
@@ -72,6 +71,8 @@ class Tiff(PillowDecoder):
             raise ValueError("it ends before its pixels do")
         decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == NEW_JPEG
         if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR) and not decoded_to_rgb:
+            self.image.seek(self.page_numbers[frame])
+            self.image.load()  # which turns it upright, and so may change its size
             return super().decode(self.page_numbers[frame])
         pixels = self._pixels(page, frame)
         bits = page.bitspersample

@@ -1,0 +1,55 @@
+"""Time whole processes in turn."""
+
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+CONVTOOL = Path(sys.executable).with_name("convtool")
+HOPELESS = 3  # a peer this many times slower than the fastest is timed only once
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def time_once(command, out, most_seconds=None):
+    """Into an empty folder. None if it fails or takes too long."""
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir()
+    memory = out.with_name("peak")
+    # GNU time, since a child of this process would report this process's memory as its own peak.
+    timed = ["time", "-f", "%M", "-o", memory, *command]
+    limited = ["timeout", "-s", str(int(signal.SIGTERM)), f"{most_seconds:.0f}"] if most_seconds else []
+    start = time.perf_counter()
+    done = subprocess.run(
+        list(map(os.fspath, limited + timed)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        print(
+            f"    stopped with status {done.returncode}: {done.stderr.decode()[-200:].strip()}",
+            file=sys.stderr,
+        )
+        return None
+    return Timing(seconds, int(memory.read_text()) * 1024 / 1e6)
+
+
+def summarise(timings):
+    return Timing(
+        statistics.median(each.seconds for each in timings), max(each.megabytes for each in timings)
+    )
+
+
+def alternate(commands, out, rounds):
+    runs = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            runs[name].append(time_once(command, out))
+    return {name: summarise(timings) for name, timings in runs.items()}

@@ -1,0 +1,62 @@
+"""Valid correlation of narrow maps, whose rows are too short for good products: unroll whole windows."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from convtool.layers.blas import products
+from convtool.terms import Pair
+
+NARROW = 48
+BUFFER_BYTES = 1 << 20
+
+
+class Windows:
+    """(N, C, H, W) to (N, F, h, w), held channels-last so that copies and later layers get long runs.
+
+    Each item has its own products, so its result is the same alone or among others.
+    """
+
+    spreads_nan = False
+
+    def __init__(self, weights: np.ndarray, bias: np.ndarray | None, stride: Pair, dilation: Pair) -> None:
+        self.stride, self.dilation = stride, dilation
+        filters, channels, rows, columns = weights.shape
+        self.kernel = (rows, columns, channels)
+        # The bias rides along, as the weight of a last tap that is always 1.
+        taps = weights.transpose(2, 3, 1, 0).reshape(-1, filters)
+        self.matrix = np.empty((len(taps) + 1, filters), np.float32)
+        self.matrix[:-1], self.matrix[-1] = taps, 0 if bias is None else bias
+
+    def strip_rows(self, wanted: int) -> int:
+        return wanted
+
+    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
+        (taps, filters), count, (height, width) = self.matrix.shape, len(pixels), size
+        item_step, channel_step, *steps = pixels.strides
+        windows = as_strided(
+            pixels,
+            (count, height, width, *self.kernel),
+            (item_step, *np.multiply(steps, self.stride), *np.multiply(steps, self.dilation), channel_step),
+        )
+        line_bytes = 4 * taps * width
+        block = products().small // (self.matrix.size * width) or max(
+            512 // width, BUFFER_BYTES // line_bytes
+        )
+        block = -(-height // -(-height // max(1, min(block, 16 * BUFFER_BYTES // line_bytes))))
+        group = min(count, max(1, BUFFER_BYTES // (line_bytes * block)))
+        # Copy along whichever is the longer run of the input: a kernel row's channels, or an output row.
+        if channel_step == 4 and self.kernel[1] * self.kernel[2] > width:
+            buffer = np.empty((group, block * width, taps), np.float32)
+        else:
+            buffer = np.empty((group, taps, block * width), np.float32).swapaxes(1, 2)
+        buffer[..., -1] = 1
+        unrolled = buffer[..., :-1].reshape(group, block, width, *self.kernel, copy=False)
+        result = np.empty((count, height * width, filters), np.float32)
+        for item in range(0, count, group):
+            for top in range(0, height, block):
+                source = windows[item : item + group, top : top + block]
+                items, rows = source.shape[:2]
+                unrolled[:items, :rows] = source
+                target = result[item : item + group, top * width : (top + rows) * width]
+                np.matmul(buffer[:items, : rows * width], self.matrix, out=target)
+        return result.reshape(count, height, width, filters).transpose(0, 3, 1, 2)
