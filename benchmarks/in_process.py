@@ -1,12 +1,12 @@
 """Time `convtool.convolve` beside PyTorch, ONNX Runtime and OpenCV, on all cores, from arrays in memory."""
 
+import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
-import onnxruntime
 import torch
 from onnx import TensorProto
 from peer_commands import chain
@@ -25,6 +25,9 @@ ROUNDS, REPEATS = 5, 4
 
 
 def contenders(x, weights):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(
         chain([("Conv", ["w"], {})], {"w": weights}, TensorProto.FLOAT).SerializeToString()
     )

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the peers; convtool sees to its own
 CONVTOOL = Path(sys.executable).with_name("convtool")
 HOPELESS = 3  # a peer this many times slower than the fastest is timed only once
 

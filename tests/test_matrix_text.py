@@ -53,6 +53,7 @@ ROWS = [
     "1\t2\t–3\n4\t0,5\t6\n7\t8\t9",
     "  1  2 -3\n  4 0,5  6\n\n  7  8  9",
     "| 1 | 2 | -3 |\n|---|---|---|\n| 4 | 1/2 | 6 |\n| 7 | 8 | 9 |",
+    "## Weights\n```json\n[[1, 2, -3], [4, 0.5, 6], [7, 8, 9]]\n```",
     "[1 2 -3]\n[4 0.5 6]\n[7 8 9]",
     "k = np.array([[2, 4, -6],\n  [8, 1, 12],\n  [14, 16, 18]], dtype=np.float32) / 2",
     "tensor([[1., 2., -3.], [4., .5, 6.], [7., 8., 9.]])",
@@ -115,6 +116,9 @@ def test_other_shapes(text, name, expected):
         ("-[1 2 3]", "before the matrix"),
         ("[[1, 2], [3, 4]", "never closed"),
         ("[[1 2 ... 3]]", r"'\.\.\.'"),
+        ("#DIV/0!\t2\n3\t4", "'#DIV/0!' in row 1"),
+        ("1,2,#N/A", "'#N/A' in row 1"),
+        ("1\t1 234\n2\t2 345", "'1 234' in row 1"),
         ("1 1e39", "too large"),
         ("3 3 1 128\n1 1 1\n1 1 1\n1 1 1", "--bias 0.50196"),
         ("3x3+0+0: 1 2 3 4 5 6 7 8 9", "not supported"),
@@ -128,7 +132,17 @@ def test_doubt_is_named(text, words):
 
 def test_fuzz():
     chance, seeds = random.Random(0), [case["text"] for case in CASES] + ROWS
-    pieces = [*"[]{}(),;:/*\"'\t\n #%-.ex0９²", "1e999", "9" * 30, "[[", "]]", "\0", "nan", "3x3:", "\n\n"]
+    pieces = [
+        *"[]{}(),;:/*\"'\t\n #%-.ex0\uff19²",
+        "1e999",
+        "9" * 30,
+        "[[",
+        "]]",
+        "\0",
+        "nan",
+        "3x3:",
+        "\n\n",
+    ]
     outcomes = set()
     for _ in range(20_000):
         text = chance.choice(seeds)

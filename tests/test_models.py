@@ -180,3 +180,10 @@ def test_resnet_18s_first_convolution_matches_pytorch(cli):
     expected = torch.nn.functional.conv2d(x, load_file(path)["conv1.weight"], stride=2, padding=3)
     maps = cli.maps("filter", CAT, "-k", path, "--stride", 2, "--padding", 3, "--normalize", "imagenet")
     np.testing.assert_allclose(maps, expected.numpy(), atol=1e-4, rtol=0)
+
+
+def test_onnx_runtime_keeps_no_telemetry(cli):
+    os.mkdir("home")
+    environment = "env -u ORT_DISABLE_TELEMETRY -u XDG_CACHE_HOME -u CI HOME=$PWD/home"
+    cli.shell(f"{environment} convtool run {CAT} --model {DATA}/digits.onnx")
+    assert os.listdir("home") == []

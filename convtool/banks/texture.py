@@ -44,7 +44,7 @@ def gabor(
             y, x = offsets(size or (2 * radius + 1,) * 2)
             envelope = np.exp(-(x**2 + y**2) / (2 * width**2)) / (2 * math.pi * width**2)
             wave = np.cos(2 * math.pi * frequency * (x * cosine + y * sine) + math.radians(phase))
-            kernels.append((f"gabor f={frequency:g} {degrees:g}deg", envelope * wave))
+            kernels.append((f"gabor f={frequency:g} {degrees:g}°", envelope * wave))
     return kernels
 
 
@@ -85,14 +85,14 @@ def _edges_and_bars(scales: list[float], size: Pair) -> Kernels:
             cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
             along, across = x * cosine + y * sine, y * cosine - x * sine
             envelope = np.exp(-((along / 3) ** 2 + across**2) / (2 * sigma**2))
-            edges.append((f"edge s={sigma:.3g} {degrees}deg", _normalised(-across * envelope)))
-            bars.append((f"bar s={sigma:.3g} {degrees}deg", _normalised((across**2 - sigma**2) * envelope)))
+            edges.append((f"edge s={sigma:.2g} {degrees}°", _normalised(-across * envelope)))
+            bars.append((f"bar s={sigma:.2g} {degrees}°", _normalised((across**2 - sigma**2) * envelope)))
     return edges + bars
 
 
 def _spots(sigma: float, laplacians: list[float], size: Pair) -> Kernels:
-    rings = [(f"log s={width:.3g}", _normalised(bell_laplacian(width, size))) for width in laplacians]
-    return [(f"gaussian s={sigma:.3g}", _normalised(bell(sigma, size))), *rings]
+    rings = [(f"log s={width:.2g}", _normalised(bell_laplacian(width, size))) for width in laplacians]
+    return [(f"gaussian s={sigma:.2g}", _normalised(bell(sigma, size))), *rings]
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

@@ -45,3 +45,4 @@ def write_tiff(out: BinaryIO, shape: Shape, blocks: Iterable[np.ndarray]) -> Non
 def _write_values(out: BinaryIO, blocks: Iterable[np.ndarray]) -> None:
     for block in blocks:
         out.write(np.ascontiguousarray(block, "<f4").data)
+        del block  # before the next one is computed

@@ -16,9 +16,10 @@ CELL = re.compile(rf"({NUMBER})f?(?:/({NUMBER})f?)?")
 PLAIN_ROW = re.compile(rf"(?:{NUMBER}\0)*+")
 DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?")
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-NUMERIC = re.compile(r"[-+(]?(?:[0-9.,/][-+0-9.,/eE]*+[f%)]?|nan|inf)", re.IGNORECASE)
+SPREADSHEET_ERROR = r"#(?:N/A|[A-Z]{3,8}(?:/0)?[!?]|#+(?=[\t,;]))"
+NUMERIC = re.compile(rf"{SPREADSHEET_ERROR}|[-+(]?(?:[0-9.,/][-+0-9.,/eE]*+[f%)]?|nan|inf)", re.IGNORECASE)
 WORD = re.compile(r"[^\W\d_]{3}|[^\W\d_a-zA-Z]{2}|\dx\d")
-RULE = re.compile(r"[-=_+|:\s]*---[-=_+|:\s]*")
+RULE = re.compile(r"[-=_+|:\s]*+")
 
 
 def split_rows(lines: list[str], is_table: bool) -> list[Row]:
@@ -34,7 +35,7 @@ def split_rows(lines: list[str], is_table: bool) -> list[Row]:
     lines = [piece for line in lines for piece in line.rstrip("; \t").split(";")]
     numeric = [piece.strip() for line in inner for piece in line.split(";")]
     if any("\t" in line for line in numeric) and not any(
-        re.search(r"\d +[-+.\d]|,\s", line) for line in numeric
+        re.search(r"\d ++(?!\d{3}\b)[-+.\d]|,\s", line) for line in numeric
     ):
         return _trimmed(_decimal_points([_delimited(line, "\t") for line in lines]))
     spaced = any(re.search(r"""[^\s,]\s+[^\s,]""", line) for line in numeric)

@@ -8,7 +8,15 @@ import numpy as np
 
 from convtool import limits
 from convtool.errors import ConvtoolError
-from convtool.files.matrix_rows import VALUE, Row, read_cell, split_rows, to_matrix, without_titles
+from convtool.files.matrix_rows import (
+    SPREADSHEET_ERROR,
+    VALUE,
+    Row,
+    read_cell,
+    split_rows,
+    to_matrix,
+    without_titles,
+)
 from convtool.terms import dimensions
 
 PLAIN = str.maketrans(
@@ -19,7 +27,7 @@ PLAIN = str.maketrans(
     | {"×": "x", "\u2044": "/", "\u00b7": "*"}
 )
 SETTINGS = re.compile(r"^[ \t]*# convtool:(.*)$", re.MULTILINE)
-COMMENT = re.compile(r"""(^"?#|#|//|(?<![\d.])%).*""")
+COMMENT = re.compile(rf"""(^"#|^```|(?<!#)(?!{SPREADSHEET_ERROR})#|//|(?<![\d.])%).*""")
 # A bracket with numbers in it: not the `(3x3)` or `[v2]` of a title, nor the `(` of a call.
 OPENING = re.compile(
     r"""(?<![A-Za-z_\]])\[(?=\s*+(\[|[-+]?\.?\d(?!\d*+x\d)))|\{(?=\s*+[-+.\d{])|\((?=\s*+\(\s*+[-+.\d]++\s*+,)"""

@@ -14,11 +14,12 @@ def read_padded(source: Maps, rows: Pair, columns: Pair, border: str | float) ->
     if top >= 0 and left >= 0 and bottom <= source.height and right <= source.width:
         return source.read(top, bottom)[..., left:right]
     first, last = max(top, 0), min(bottom, source.height)
+    body = source.read(first, last) if first < last else None  # first, or every layer would hold a buffer
     right_edge = max(right, source.width)
     padded = np.empty((source.items, source.channels, bottom - top, right_edge - left), np.float32)
     inside = slice(-left, source.width - left)
-    if first < last:
-        padded[:, :, first - top : last - top, inside] = source.read(first, last)
+    if body is not None:
+        padded[:, :, first - top : last - top, inside] = body
     rows_outside = np.r_[top : min(bottom, 0), max(top, source.height) : bottom]
     columns_outside = np.r_[left:0, source.width : right_edge]
     if isinstance(border, str):

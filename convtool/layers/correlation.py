@@ -41,7 +41,7 @@ class Correlation:
             tiling = fourier.best_tiling(filters, channels, extent, unstrided, most_rows * self.stride[0])
             if tiling.cost < math.prod(size) * direct.cost(self.weights.shape, self.stride):
                 return fourier.Fourier(self.weights, self.stride, self.dilation, tiling.tile)
-        if size[1] < windows.NARROW:
+        if windows.suits(filters, size):
             return windows.Windows(self.weights, self.bias, self.stride, self.dilation)
         return direct.Direct(self.weights, self.stride, self.dilation)
 

@@ -9,7 +9,7 @@ from convtool import grammar
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Layer, Window, require_maps, same_padding
 from convtool.strips import keeping
-from convtool.strips.maps import Maps, Traits, read_only
+from convtool.strips.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, read_only, rows_within
 from convtool.strips.rounding import EPSILON, Rounding
 from convtool.terms import POOL_METHODS, Pair, Shape, dimensions
 
@@ -72,13 +72,25 @@ class Pooling(Layer):
         shape, inherited = self.output_shape(source.shape), source.rounding
         down, across = self._axes(source.shape)
         tall = down.size > max(FEW, source.strip // 2) and source.height > source.strip
-        rows, grey = _narrowed(source, across) if tall else source, source.traits.grey
+        rows, grey = source, source.traits.grey
+        if tall:
+            rows = keeping.narrowed(
+                source, across.outputs, lambda strip: across.pool(strip, 3, 0, across.outputs)
+            )
 
         def read(start: int, stop: int) -> np.ndarray:
             top, bottom = down.inputs(start, stop)
             strip = rows.read(top, bottom)
-            pooled = down.pool(strip[:, :1] if grey else strip, 2, start, stop)
-            pooled = pooled if tall else across.pool(pooled, 3, 0, across.outputs)
+            planes = strip[:, :1] if grey else strip
+            if tall:
+                pooled = np.empty((*planes.shape[:2], stop - start, across.outputs), np.float32)
+                step = max(64, STRIP_BYTES // planes[..., 0].nbytes)
+                for left in range(0, across.outputs, step):
+                    pooled[..., left : left + step] = down.pool(
+                        planes[..., left : left + step], 2, start, stop
+                    )
+            else:
+                pooled = across.pool(down.pool(planes, 2, start, stop), 3, 0, across.outputs)
             return np.broadcast_to(pooled, (*strip.shape[:2], *pooled.shape[2:])) if grey else pooled
 
         def rounding() -> Rounding:
@@ -86,22 +98,13 @@ class Pooling(Layer):
             return Rounding(peak, noise + 8 * EPSILON * peak * (self.method == "mean"))
 
         overlap = max(0, down.size - down.stride)
-        strip = max(1, rows.strip // down.stride, 3 * overlap // down.stride)
+        strip = max(
+            1,
+            rows.strip // down.stride,
+            min(3 * overlap // down.stride, rows_within(LARGEST_STRIP_BYTES, shape)),
+        )
         margin = -(-rows.margin // down.stride)
         return source.derive(read, shape=shape, strip=strip, margin=margin, rounding=rounding)
-
-
-def _narrowed(source: Maps, across: "_Axis") -> Maps:
-    """Pool the columns first, a strip at a time, so that a tall window never holds its rows at full width."""
-
-    def read(start: int, stop: int) -> np.ndarray:
-        strips = [
-            across.pool(source.read(*rows), 3, 0, across.outputs) for rows in source.strips(start, stop)
-        ]
-        return np.concatenate(strips, 2)
-
-    narrow = source.derive(read, shape=(source.channels, source.height, across.outputs))
-    return keeping.store(narrow) if keeping.fits(narrow, 0.25) else narrow
 
 
 class _Axis:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from convtool.layers.pooling import Pooling
+from convtool.strips import keeping
 from convtool.strips.maps import STRIP_BYTES, Maps, rows_within
 from convtool.strips.rounding import EPSILON, Rounding
 from convtool.terms import Pair
@@ -20,16 +21,24 @@ def resize(source: Maps, size: Pair, by_area: bool = False) -> Maps:
     method = Image.Resampling.BOX if by_area else Image.Resampling.BILINEAR
     reach = math.ceil(scale) + 1
 
+    def stretch(strip: np.ndarray, rows: int, top: float, bottom: float) -> np.ndarray:
+        out = np.empty((*strip.shape[:2], rows, size[1]), np.float32)
+        for index in np.ndindex(out.shape[:2]):
+            plane = Image.fromarray(strip[index])
+            out[index] = np.asarray(plane.resize((size[1], rows), method, (0, top, plane.width, bottom)))
+        return out
+
+    if size[1] < source.width and source.height > source.strip:
+        source = keeping.narrowed(
+            source, size[1], lambda strip: stretch(strip, strip.shape[2], 0, strip.shape[2])
+        )
+
     def read(start: int, stop: int) -> np.ndarray:
         top = max(0, math.floor(start * scale) - reach)
         bottom = min(source.height, math.ceil(stop * scale) + reach)
-        strip = source.read(top, bottom)
-        box = (0, start * scale - top, source.width, min(stop * scale, bottom) - top)
-        out = np.empty((source.items, source.channels, stop - start, size[1]), np.float32)
-        for index in np.ndindex(out.shape[:2]):
-            plane = Image.fromarray(strip[index])
-            out[index] = np.asarray(plane.resize((size[1], stop - start), method, box))
-        return out
+        return stretch(
+            source.read(top, bottom), stop - start, start * scale - top, min(stop * scale, bottom) - top
+        )
 
     def rounding() -> Rounding:
         peak, noise = inherited()

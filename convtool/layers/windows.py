@@ -6,8 +6,11 @@ from numpy.lib.stride_tricks import as_strided
 from convtool.layers.blas import products
 from convtool.terms import Pair
 
-NARROW = 48
 BUFFER_BYTES = 1 << 20
+
+
+def suits(filters: int, size: Pair) -> bool:
+    return size[1] < (48 if filters >= 8 or size[0] < 64 else 12)
 
 
 class Windows:

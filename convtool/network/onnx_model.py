@@ -1,14 +1,14 @@
 """Any ONNX graph, run by ONNX Runtime."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
-from convtool.errors import ConvtoolError, describe, unknown
+from convtool.errors import ConvtoolError, describe, needing_extra, unknown
 from convtool.network import onnx_graph
 from convtool.network.model import Model, Stage
 from convtool.network.result import Result
@@ -19,8 +19,19 @@ TRIAL_SIZE = (224, 224)  # to learn the ranks of a graph that takes any size
 _building = threading.Lock()
 
 
+def _runtime() -> Any:
+    # Unless told not to before it is imported, ONNX Runtime keeps a device ID and sends usage reports.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    with needing_extra("models"):
+        import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
 class OnnxModel(Model):
     def __init__(self, path: str) -> None:
+        _runtime()
         self.proto = onnx_graph.load(path)
         graph = self.proto.graph
         stored = {tensor.name for tensor in graph.initializer}
@@ -128,10 +139,10 @@ class OnnxModel(Model):
                 outputs.extend(onnx.ValueInfoProto(name=name) for name in names if name not in declared)
                 content = self.proto.SerializeToString()
                 del outputs[len(declared) :]
-                options = onnxruntime.SessionOptions()
+                options = _runtime().SessionOptions()
                 # One thread, as for BLAS: the workers bring the cores, and results do not depend on them.
                 options.intra_op_num_threads, options.log_severity_level = 1, 4
-                self._sessions[names] = onnxruntime.InferenceSession(
+                self._sessions[names] = _runtime().InferenceSession(
                     content, options, ["CPUExecutionProvider"]
                 )
             return self._sessions[names]

@@ -17,6 +17,7 @@ from convtool.render.panels import Panel, Tile
 
 # In inches, but for the type sizes.
 WIDTH, HEIGHT, MARGIN, GUTTER, HEADING = 16.0, 9.0, 0.4, 0.4, 0.62
+ROW_GAP, TITLE = 0.35, 0.45
 DPI = 150
 CAPTION = 0.13  # of a tile's width, where there are few enough tiles to caption
 MOST_CAPTIONED, MOST_BARS = 16, 16
@@ -45,12 +46,13 @@ def write_figure(
         warnings.filterwarnings("ignore", "Glyph .* missing")
         shapes = [_Shape(panel, captions, alone=len(panels) == 1) for panel in panels]
         rows, height = _arrange(shapes)
-        sheet = _Sheet(len(rows) * (height + HEADING + GUTTER / 2) + 2 * MARGIN + 0.3)
+        top_edge = MARGIN + TITLE * bool(title)
+        sheet = _Sheet(len(rows) * (height + HEADING + ROW_GAP) + top_edge)
         sheet.text(MARGIN, MARGIN - 0.1, title, 15, WIDTH - 2 * MARGIN, weight="bold")
         for number, row in enumerate(rows):
-            y = MARGIN + 0.45 + number * (height + HEADING + GUTTER / 2)
+            y = top_edge + number * (height + HEADING + ROW_GAP)
             widths = [shape.width(height) for shape in row]
-            gutter = min(3 * GUTTER, (WIDTH - 2 * MARGIN - sum(widths)) / max(1, len(row) - 1))
+            gutter = min(1.5 * GUTTER, (WIDTH - 2 * MARGIN - sum(widths)) / max(1, len(row) - 1))
             lefts = accumulate((width + gutter for width in widths), initial=MARGIN)
             for shape, x, width in zip(row, lefts, widths, strict=False):
                 sheet.text(x, y, shape.panel.title, 14, width + gutter / 2, weight="bold")
@@ -81,17 +83,20 @@ class _Shape:
         rows, columns = panel.tiles[0].pixels.shape[:2]
         self.tile_height = min(max(rows / columns, 1 / 12), 6)
         self.captioned = captions or 1 < count <= MOST_CAPTIONED
-        self.pitch = 1.06, self.tile_height + 0.06 + CAPTION * self.captioned
-        wanted = 2.2 if alone else 0.5 if count <= 3 else 1.1
-        self.columns = min(range(1, count + 1), key=lambda columns: self._misfit(columns, wanted))
+        # Coarse kernels run together unless they stand well apart.
+        self.gap = 0.2 if count > MOST_CAPTIONED and columns < 10 else 0.06
+        self.pitch = 1 + self.gap, self.tile_height + self.gap + CAPTION * self.captioned
+        self.columns = 1 if count <= 3 else math.isqrt(count - 1) + 1  # as in a grid
+        if alone:
+            self.columns = min(range(1, count + 1), key=self._misfit_with_a_slide)
         self.rows = -(-count // self.columns)
-        self.height = self.rows * self.pitch[1] - 0.06
-        self.aspect = (self.columns * self.pitch[0] - 0.06) / self.height
+        self.height = self.rows * self.pitch[1] - self.gap
+        self.aspect = (self.columns * self.pitch[0] - self.gap) / self.height
 
-    def _misfit(self, columns: int, wanted: float) -> float:
+    def _misfit_with_a_slide(self, columns: int) -> float:
         count = len(self.panel.tiles)
         rows = -(-count // columns)
-        return abs(math.log(columns * self.pitch[0] / (rows * self.pitch[1]) / wanted)) + 2 * (
+        return abs(math.log(columns * self.pitch[0] / (rows * self.pitch[1]) / 2.2)) + 2 * (
             rows * columns / count - 1
         )
 
@@ -112,7 +117,7 @@ def _arrange(shapes: list[_Shape]) -> tuple[list[list[_Shape]], float]:
             rows[-1].append(shape)
             room -= shape.width(height) + GUTTER
         widest = max(shape.width(height) for shape in shapes)
-        tall = len(rows) * (height + HEADING + GUTTER / 2) + 2 * MARGIN + 0.3
+        tall = len(rows) * (height + HEADING + ROW_GAP) + MARGIN + TITLE
         if widest <= WIDTH - 2 * MARGIN and (tall <= HEIGHT or height < 1.7):
             return rows, height
         height *= 0.98
@@ -171,7 +176,7 @@ def _draw_tiles(sheet: _Sheet, shape: _Shape, left: float, top: float, panel_hei
                 top + y + height + 0.04,
                 tile.caption,
                 points,
-                1.04 * width,
+                0.94 * width,
                 ha="center",
                 color=FAINT,
             )

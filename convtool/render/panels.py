@@ -90,7 +90,8 @@ def _stage_panel(name: str, result: Result, style: Style) -> Panel:
     factor = -(-max(result.shape[1:]) // side)
     rule = shared_rule(result) if style.scale == "shared" else style.scale
     tiles, ends = [], []
-    for channels in result.partition(planes, keeping.BUDGET_BYTES):
+    # Thumbnails keep no full maps, so they can take many at once.
+    for channels in result.partition(planes, 16 * keeping.BUDGET_BYTES):
         if channels.start >= count * planes:
             break
         maps = result.part(slice(channels.start, min(channels.stop, count * planes)))

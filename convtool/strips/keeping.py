@@ -1,5 +1,7 @@
 """A mean or a display range needs a whole map. Keep strips while they fit; compute the others again."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from convtool.strips.maps import STRIP_BYTES, Maps, as_maps, byte_count, read_only, rows_within, scratch_for
@@ -86,6 +88,16 @@ def _rows_kept(maps: Maps, budget: int) -> int:
 def store(maps: Maps) -> Maps:
     """The same maps computed once and for all, whatever their size."""
     return _stored(maps, maps.to_array())
+
+
+def narrowed(source: Maps, width: int, narrow: Callable[[np.ndarray], np.ndarray]) -> Maps:
+    """Reduce the columns a strip at a time, so that a tall window never holds its rows at full width."""
+
+    def read(start: int, stop: int) -> np.ndarray:
+        return np.concatenate([narrow(source.read(*rows)) for rows in source.strips(start, stop)], 2)
+
+    maps = source.derive(read, shape=(source.channels, source.height, width))
+    return store(maps) if fits(maps, 0.8) else maps
 
 
 def measure(maps: Maps, means: bool = False) -> Statistics:
