@@ -271,3 +271,28 @@ def test_completion_offers_kernel_names(shell, tmp_path):
         [shell, "-c", COMPLETE[shell]], env=ENVIRONMENT | {"HOME": str(tmp_path)}, capture_output=True
     )
     assert b"sobel-x" in done.stdout and b"gaussian" not in done.stdout, done.stderr
+
+
+def tiny(count):
+    os.mkdir("in")
+    for index in range(count):
+        Image.new("L", (12, 12), index % 256).save(f"in/{index:05}.png")
+
+
+def test_many_tiny_files_give_the_same_bytes_in_processes(cli):
+    tiny(600)
+    Path("in/00300.png").write_bytes(b"")
+    for command in (["filter", "in", "-f", "-o", "out/"], ["run", "in", "--net", "conv:9,3 flatten dense:2"]):
+        runs = [(cli(*command, "-j", workers, status=1), contents("out")) for workers in (1, 2)]
+        assert len({(done.stdout, done.stderr, *sorted(files.items())) for done, files in runs}) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_worker_processes_end_with_the_command(cli, number):
+    tiny(4000)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with cli.start("convtool", "filter", "in", "-j", 2, "-o", "out/", **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.communicate(timeout=30)[1] == b""  # the pipes close only when the workers have gone
+    assert len(os.listdir("out")) < 4000

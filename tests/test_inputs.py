@@ -61,7 +61,8 @@ def test_public_files(shared):
         ("TIFF", "YCbCr", {"compression": "jpeg"}, 2 / 255),
         ("TIFF", "1", {"compression": "group4"}, 1e-6),
         ("TIFF", "CMYK", {}, 1 / 255),
-        ("TIFF", "LAB", {}, 1e-6),
+        ("TIFF", "LAB", {}, 0.03),
+        ("TIFF", "YCbCr", {"compression": "tiff_lzw"}, 1e-6),
     ],
 )
 def test_ordinary_files_whatever_their_name(cat, kind, mode, options, tolerance):
@@ -131,6 +132,20 @@ def test_min_is_white(dtype):
     top = 1 if dtype is bool else np.iinfo(dtype).max
     tifffile.imwrite("x.tif", np.array([[0, 1, top]], dtype), photometric="miniswhite")
     assert_loads("x.tif", [[1, 1 - 1 / top, 0]])
+
+
+@pytest.mark.parametrize("bits", [2, 4, 10, 12, 14, 24])
+@pytest.mark.parametrize("order", ["<", ">"])
+def test_packed_tiff(order, bits):
+    values = [0x1234567 % 2**bits, 1, 2**bits - 1, 2]
+    packed = int("".join(f"{value:0{bits}b}" for value in values), 2).to_bytes(bits // 2)
+    if (bits, order) == (24, "<"):
+        packed = b"".join(value.to_bytes(3, "little") for value in values)
+    tags = {256: 4, 257: 1, 258: bits, 259: 1, 262: 1, 273: 8, 278: 1, 279: len(packed)}
+    table = b"".join(struct.pack(f"{order}HHII", tag, 4, 1, value) for tag, value in tags.items())
+    head = {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HI", 42, 8 + len(packed))
+    Path("x.tif").write_bytes(head + packed + struct.pack(f"{order}H", len(tags)) + table + bytes(4))
+    assert_loads("x.tif", np.array([values]) / (2**bits - 1))
 
 
 def test_premultiplied_tiff():

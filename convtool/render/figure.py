@@ -108,19 +108,29 @@ def _arrange(shapes: list[_Shape]) -> tuple[list[list[_Shape]], float]:
     """The rows, and the greatest panel height at which they fit the slide."""
     height = 6.0
     while True:
-        rows: list[list[_Shape]] = []
-        room = 0.0
-        for shape in shapes:
-            if shape.width(height) > room:
-                rows.append([])
-                room = WIDTH - 2 * MARGIN
-            rows[-1].append(shape)
-            room -= shape.width(height) + GUTTER
+        room = WIDTH - 2 * MARGIN
+        rows = _flow(shapes, height, room)
         widest = max(shape.width(height) for shape in shapes)
         tall = len(rows) * (height + HEADING + ROW_GAP) + MARGIN + TITLE
-        if widest <= WIDTH - 2 * MARGIN and (tall <= HEIGHT or height < 1.7):
-            return rows, height
+        if widest <= room and (tall <= HEIGHT or height < 1.7):
+            break
         height *= 0.98
+    # As narrow as that many rows allow, which evens them out.
+    while room > widest and len(narrower := _flow(shapes, height, room := room - 0.25)) == len(rows):
+        rows = narrower
+    return rows, height
+
+
+def _flow(shapes: list[_Shape], height: float, width: float) -> list[list[_Shape]]:
+    rows: list[list[_Shape]] = []
+    room = 0.0
+    for shape in shapes:
+        if shape.width(height) > room:
+            rows.append([])
+            room = width
+        rows[-1].append(shape)
+        room -= shape.width(height) + GUTTER
+    return rows
 
 
 class _Sheet:

@@ -11,6 +11,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from convtool.errors import ConvtoolError
 from convtool.files.decoders.pillow import PillowDecoder
+from convtool.files.decoders.tiff_colours import COLOUR_MODELS
 from convtool.files.orientation import upright, upright_shape
 from convtool.files.picture import Picture, from_pixels, full_scale_of, require_real
 from convtool.terms import Shape
@@ -58,7 +59,10 @@ class Tiff(PillowDecoder):
 
     def shape(self, frame: int) -> Shape:
         page = self._page(frame)
-        if page.dtype is None or page.imagedepth != 1:
+        beyond_us = page.bitspersample == 24 and (
+            page.predictor != 1 or page.is_tiled or page.sampleformat == 2
+        )
+        if page.dtype is None or page.imagedepth != 1 or beyond_us:
             raise ConvtoolError("unsupported kind of TIFF sample; save it as plain pages of 8, 16 or 32 bits")
         require_real(page.dtype)
         _, height, width = upright_shape(page.imagelength, page.imagewidth, _orientation(page))
@@ -69,8 +73,7 @@ class Tiff(PillowDecoder):
         ends = np.add(page.dataoffsets, page.databytecounts, dtype=np.float64)
         if ends.max() > self.file.filehandle.size and page.compression != 1:
             raise ValueError("it ends before its pixels do")
-        decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == NEW_JPEG
-        if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR) and not decoded_to_rgb:
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression != NEW_JPEG:
             self.image.seek(self.page_numbers[frame])
             self.image.load()  # which turns it upright, and so may change its size
             return super().decode(self.page_numbers[frame])
@@ -80,13 +83,13 @@ class Tiff(PillowDecoder):
         full_scale = 2.0**bits - 1 if packed else full_scale_of(pixels.dtype)
         if _is_multichannel(page):
             return Picture(upright(pixels.transpose(2, 0, 1)[None], _orientation(page)), full_scale)
-        colours = 3 if decoded_to_rgb else COLOUR_SAMPLES.get(page.photometric)
-        if colours is None:
+        if page.photometric not in COLOUR_MODELS:
             name = getattr(page.photometric, "name", page.photometric)
             raise ConvtoolError(f"unsupported TIFF colour model {name}; save it as grey or RGB")
+        colours, convert = COLOUR_MODELS[page.photometric]
         extras = page.extrasamples or (EXTRASAMPLE.UNASSALPHA,) * (pixels.shape[2] - colours)
         alphas = [index for index, extra in enumerate(extras) if extra in ALPHAS][:1]
-        colour, colour_scale = _to_grey_or_rgb(page, pixels[..., :colours], full_scale)
+        colour, colour_scale = convert(page, pixels[..., :colours], full_scale)
         picture = from_pixels(colour, colour_scale, _orientation(page))
         if not alphas:
             return picture
@@ -102,17 +105,19 @@ class Tiff(PillowDecoder):
         if self.unlisted_frames:
             self.file.filehandle.seek(page.dataoffsets[0] + frame * page.nbytes)
             stored = self.file.filehandle.read_array(page.dtype.newbyteorder(self.file.byteorder), page.size)
+        elif page.bitspersample == 24 and page.dtype.kind == "u":
+            stored = self._three_byte_integers(page)
         else:
             stored = page.asarray()
         planes = stored.reshape(page.shaped)[:, 0]
         return np.asarray(planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0))
 
-
-COLOUR_SAMPLES = {
-    **dict.fromkeys((*GREYS, PHOTOMETRIC.PALETTE), 1),
-    PHOTOMETRIC.RGB: 3,
-    PHOTOMETRIC.SEPARATED: 4,
-}
+    def _three_byte_integers(self, page: Any) -> np.ndarray:
+        """tifffile unpacks these in the wrong byte order."""
+        strips = self.file.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
+        content = b"".join(tifffile.TIFF.DECOMPRESSORS[page.compression](strip) for strip, _ in strips)
+        places = np.array([1, 1 << 8, 1 << 16], np.uint32)[:: 1 if self.file.byteorder == "<" else -1]
+        return np.asarray(np.frombuffer(content, np.uint8, 3 * page.size).reshape(-1, 3) @ places)
 
 
 def _orientation(page: Any) -> int:
@@ -122,20 +127,3 @@ def _orientation(page: Any) -> int:
 def _is_multichannel(page: Any) -> bool:
     with_alpha = page.samplesperpixel == 2 and any(extra in ALPHAS for extra in page.extrasamples)
     return page.photometric in GREYS and page.samplesperpixel > 1 and not with_alpha
-
-
-def _to_grey_or_rgb(page: Any, samples: np.ndarray, full_scale: float) -> tuple[np.ndarray, float]:
-    white = samples.dtype.type(
-        min(int(full_scale), np.iinfo(samples.dtype).max) if samples.dtype.kind in "iu" else 1
-    )
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        return ~samples if samples.dtype.kind in "bi" else white - samples, full_scale
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        # As libtiff reads it: the high byte, unless the writer put 8-bit colours in the 16-bit table.
-        table = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-        return table.astype(np.uint8)[samples[..., 0].astype(np.uint16)], 255
-    if page.photometric == PHOTOMETRIC.SEPARATED:
-        paper = (white - samples[..., 3:]) / np.float32(full_scale)
-        rgb = (white - samples[..., :3]) * paper
-        return np.rint(rgb).astype(np.uint8) if samples.dtype == np.uint8 else rgb, full_scale
-    return samples, full_scale
