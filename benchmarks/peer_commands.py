@@ -127,7 +127,9 @@ def _vips(kind, weights, bias, size, work):
         np.savetxt(
             work / "k.mat", whole, "%d", header=f"{len(whole)} {len(whole)} {whole.sum():.0f}", comments=""
         )
-        return f'vips conv "$1" $t/a.v {shlex.quote(str(work))}/k.mat --precision integer\nvips crop $t/a.v {png} {half} {half} {width} {height}'
+        return f'vips conv "$1" $t/a.v {shlex.quote(str(work))}/k.mat --precision integer\n' + (
+            f"vips crop $t/a.v {png} {half} {half} {width} {height}"
+        )
     lines = [f'vips recomb "$1" $t/c0.v {matrix("luma.mat", LUMA[None])}']
     if weights.shape[1] == 3:
         lines = ['vips copy "$1" $t/in.v', *(f"vips extract_band $t/in.v $t/c{c}.v {c}" for c in range(3))]
@@ -151,7 +153,8 @@ def _vips(kind, weights, bias, size, work):
     return "\n".join(
         [
             *lines,
-            f'vips arrayjoin "{tiles}" {png} --across {math.ceil(len(weights) ** 0.5)} --shim 4 --background 255',
+            f'vips arrayjoin "{tiles}" {png} --across {math.ceil(len(weights) ** 0.5)} '
+            "--shim 4 --background 255",
         ]
     )
 
@@ -184,7 +187,8 @@ def _imagemagick(kind, weights, bias, size, work):
         sigmoid = f"-sigmoidal-contrast {channels * reach}x{50 - 100 * bias[index] / (channels * reach)}%" * (
             kind == "sigmoid"
         )
-        tile = f"\\( {parts} -evaluate-sequence mean -shave {half}x{half} +repage {sigmoid} -auto-level -splice 4x4 \\)"
+        tile = f"\\( {parts} -evaluate-sequence mean -shave {half}x{half} +repage "
+        tile += f"{sigmoid} -auto-level -splice 4x4 \\)"
         ends_row = index % columns == columns - 1 or index == len(weights) - 1
         words += ["\\("] * (index % columns == 0) + [tile] + ["+append \\)"] * ends_row
     keep = " ".join(f"\\( -clone {c} -write mpr:c{c} +delete \\)" for c in range(channels))

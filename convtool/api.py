@@ -17,9 +17,10 @@ from convtool.files.atomic import atomic_write
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.picture import Picture, require_real
 from convtool.layers.activation import Activation, Softmax
-from convtool.layers.convolution import Convolution, Sliding
+from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
+from convtool.layers.sliding import Sliding
 from convtool.layers.threshold import Threshold
 from convtool.network.result import Result
 from convtool.render.output import write_result

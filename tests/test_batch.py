@@ -249,16 +249,19 @@ def test_memory_stays_bounded_with_many_workers(cli):
     os.mkdir("in")
     for index in range(6):
         Image.new("RGB", (6000, 4000), (index, 0, 0)).save(f"in/{index}.jpg")
-    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
+    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); "
+    measure += "print(resource.getrusage(-1).ru_maxrss)"
     kilobytes = int(cli.shell(f"python -c '{measure}' convtool filter in -j 6 -q -o out/").stdout)
     assert len(os.listdir("out")) == 6 and kilobytes < 600_000
 
 
 COMPLETE = {
-    "bash": 'eval "$(_CONVTOOL_COMPLETE=bash_source convtool)"; COMP_WORDS=(convtool filter -k sob); COMP_CWORD=3; '
+    "bash": 'eval "$(_CONVTOOL_COMPLETE=bash_source convtool)"; '
+    "COMP_WORDS=(convtool filter -k sob); COMP_CWORD=3; "
     "_convtool_completion convtool; echo ${COMPREPLY[@]}",
     "zsh": 'autoload -U compinit; compinit -uD; eval "$(_CONVTOOL_COMPLETE=zsh_source convtool)"; '
-    "_describe() { print -l $completions_with_descriptions }; words=(convtool filter -k sob); CURRENT=4; _convtool_completion",
+    "_describe() { print -l $completions_with_descriptions }; "
+    "words=(convtool filter -k sob); CURRENT=4; _convtool_completion",
     "fish": "_CONVTOOL_COMPLETE=fish_source convtool | source; complete -C 'convtool filter -k sob'",
 }
 

@@ -32,7 +32,8 @@ def test_a_whole_network_against_plain_numpy(cli):
         x = np.tanh(reference.convolve(x, weights, **options) + bias[:, None, None])
     x = reference.pool(x, (2, 2), (2, 2), "mean", ceil=True)
     weights, bias = reference.draw(generator, 6, x.size)
-    net = "conv:4,3,mode=same,border=wrap tanh conv:5,2x3,stride=2 tanh pool:2,method=mean,ceil flatten dense:6 softmax"
+    net = "conv:4,3,mode=same,border=wrap tanh conv:5,2x3,stride=2 tanh "
+    net += "pool:2,method=mean,ceil flatten dense:6 softmax"
     arguments = ("run", "x.png", "--net", net, "--seed", 7)
     np.testing.assert_allclose(
         cli.maps(*arguments), [reference.softmax(weights @ x.ravel() + bias)], atol=1e-6

@@ -1,4 +1,4 @@
-"""Worker processes for a batch of tiny files. Their time goes to Python itself, which threads cannot share."""
+"""Worker processes for many tiny files, whose time goes to Python itself, which threads cannot share."""
 
 import multiprocessing
 import signal

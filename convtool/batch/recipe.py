@@ -13,6 +13,14 @@ from convtool.strips.maps import as_maps
 from convtool.terms import Shape
 
 
+class Origin(NamedTuple):
+    path: str
+    frame: int | None = None  # where a file gives several
+
+    def __str__(self) -> str:
+        return self.path if self.frame is None else f"{self.path}#{self.frame}"
+
+
 class Job(NamedTuple):
     """Some frames of one input."""
 
@@ -24,8 +32,8 @@ class Job(NamedTuple):
     extension: str = ""
     error: str | None = None  # found while planning
 
-    def label(self, frame: int) -> str:
-        return f"{self.file.path}#{frame}" if self.numbered else self.file.path
+    def origin(self, frame: int) -> Origin:
+        return Origin(self.file.path, frame if self.numbered else None)
 
 
 class Wanted(NamedTuple):

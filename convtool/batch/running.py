@@ -46,7 +46,7 @@ def suits_processes(jobs: Sequence[Job], workers: int) -> bool:
 
 
 def failed(jobs: Sequence[Job], error: str) -> list[Outcome]:
-    return [Outcome(job.label(frame), error=job.error or error) for job in jobs for frame in job.frames]
+    return [Outcome(job.origin(frame), error=job.error or error) for job in jobs for frame in job.frames]
 
 
 def run_jobs(executor: Executor, jobs: Sequence[Job], fail_fast: bool) -> Iterator[Outcome]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.batch.memory import GATE
-from convtool.batch.recipe import Job, Recipe
+from convtool.batch.recipe import Job, Origin, Recipe
 from convtool.batch.writing import Outcome, table_outcomes, write_outputs
 from convtool.errors import describe
 from convtool.files import loading
@@ -23,7 +23,7 @@ STACK_BYTES, FEWEST_STACKED = 4 << 20, 4
 class _Waiting(NamedTuple):
     """A small picture, decoded, that will go through the layers with others of its shape."""
 
-    label: str
+    origin: Origin
     picture: Picture
     most: int
 
@@ -55,17 +55,17 @@ def _stacking_key(item: Outcome | _Waiting) -> object:
 
 
 def _finish(recipe: Recipe, waiting: list[_Waiting]) -> list[Outcome]:
-    labels = [item.label for item in waiting]
+    origins = [item.origin for item in waiting]
     try:
         maps = loading.to_maps(loading.stack([item.picture for item in waiting]), recipe.loading, SERIAL)
-        return table_outcomes(recipe, labels, maps)
+        return table_outcomes(recipe, origins, maps)
     except Exception as error:
-        return [Outcome(label, error=describe(error)) for label in labels]
+        return [Outcome(origin, error=describe(error)) for origin in origins]
 
 
 def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[Outcome | _Waiting]:
     if job.error:
-        yield Outcome(job.file.path, error=job.error)
+        yield Outcome(Origin(job.file.path), error=job.error)
         return
     file = job.file._replace(path=os.path.join(recipe.folder, job.file.path)) if recipe.folder else job.file
     frames = iter(job.frames)
@@ -78,30 +78,30 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
                 except BrokenPipeError:
                     raise
                 except Exception as error:
-                    item = Outcome(job.label(frame), error=describe(error))
+                    item = Outcome(job.origin(frame), error=describe(error))
                 yield item
     except BrokenPipeError:
         raise
     except Exception as error:
-        yield from (Outcome(job.label(frame), error=describe(error)) for frame in frames)
+        yield from (Outcome(job.origin(frame), error=describe(error)) for frame in frames)
 
 
 def _run_frame(
     recipe: Recipe, job: Job, decoder: Decoder, frame: int, strips: Workers, alone: bool
 ) -> Outcome | _Waiting:
-    label, stored = job.label(frame), loading.stored_shape(decoder, frame, recipe.loading)
+    origin, stored = job.origin(frame), loading.stored_shape(decoder, frame, recipe.loading)
     shape = recipe.loading.shape_after(stored)
     largest, decoded = recipe.model.check(shape), loading.working_bytes(stored)
     if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
-        return _Waiting(label, loading.decode(decoder, frame), most)
+        return _Waiting(origin, loading.decode(decoder, frame), most)
     if recipe.skip_existing:
         paths = [path for _, some in recipe.outputs(job, frame, shape) for path in some]
         if all(os.path.exists(os.path.join(recipe.folder, path)) for path in paths):
-            return Outcome(label, paths, skipped=True)
+            return Outcome(origin, paths, skipped=True)
     need = decoded + min(largest, BUDGET_BYTES)
     with GATE.admit(need):
         workers = strips if alone or GATE.is_crowded_by(need, strips.count) else SERIAL
         maps = loading.to_maps(loading.decode(decoder, frame), recipe.loading, workers)
         if recipe.destination.is_table:
-            return table_outcomes(recipe, [label], maps)[0]
+            return table_outcomes(recipe, [origin], maps)[0]
         return write_outputs(recipe, job, frame, maps)

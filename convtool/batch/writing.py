@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from convtool.batch.inputs import STANDARD_STREAM
-from convtool.batch.recipe import Job, Recipe, Wanted
+from convtool.batch.recipe import Job, Origin, Recipe, Wanted
 from convtool.files import table
 from convtool.files.atomic import atomic_write
 from convtool.render.output import write_result
@@ -20,7 +20,7 @@ from convtool.terms import Shape
 
 
 class Outcome(NamedTuple):
-    input: str
+    origin: Origin
     outputs: Sequence[str] = ()
     error: str | None = None
     skipped: bool = False
@@ -36,25 +36,29 @@ def open_output(path: str, overwrite: bool, folder: str = "") -> AbstractContext
     return atomic_write(os.path.join(folder, path), overwrite)
 
 
-def table_outcomes(recipe: Recipe, labels: Sequence[str], source: Maps) -> list[Outcome]:
+def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> list[Outcome]:
     (result,) = recipe.model.evaluate(source, [recipe.wanted[0].name])
-    vectors = result.whole().to_array().reshape(len(labels), -1)
+    vectors = result.whole().to_array().reshape(len(origins), -1)
     outcomes = []
-    for label, values in zip(labels, vectors, strict=True):
+    for origin, values in zip(origins, vectors, strict=True):
         details = None
         if recipe.statistics:
             details = _details([Statistics.of(values[None, None, None], means=True)])
             if recipe.top:
                 best = table.best(values, recipe.top)
                 details["top"] = [{"class": index, "score": _plain(values[index])} for index in best]
+            elif recipe.destination.table_path == STANDARD_STREAM:  # the JSON takes the table's place
+                details["values"] = list(map(_plain, values))
         outcomes.append(
-            Outcome(label, shape=values.shape, details=details, row=table.row(label, values, recipe.top))
+            Outcome(
+                origin, shape=values.shape, details=details, row=table.row(str(origin), values, recipe.top)
+            )
         )
     return outcomes
 
 
 def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps) -> Outcome:
-    label, outputs = job.label(frame), list(recipe.outputs(job, frame, source.shape))
+    origin, outputs = job.origin(frame), list(recipe.outputs(job, frame, source.shape))
     results = recipe.model.evaluate(source, [wanted.name for wanted, _ in outputs])
     written, notes, shape, details = [], [], source.shape, None
     for (wanted, paths), result in zip(outputs, results, strict=True):
@@ -68,25 +72,27 @@ def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps) -> Outcome
                 continue
             with open_output(path, recipe.overwrite, recipe.folder) as out:
                 if recipe.figure:
-                    _write_figure(out, recipe, label, source, wanted)
+                    _write_figure(out, recipe, origin, source, wanted)
                 elif wanted.format == "csv":
                     values = part.whole().to_array().reshape(-1)
-                    out.write(table.header(len(values), recipe.top) + table.row(label, values, recipe.top))
+                    out.write(
+                        table.header(len(values), recipe.top) + table.row(str(origin), values, recipe.top)
+                    )
                 elif note := write_result(out, part, wanted.format, style, recipe.text(wanted.name)):
                     notes.append(f"{path}: {note}")
             written.append(path)
         shape = result.shape
         if result.measured is not None:
             details = _details(result.statistics())
-    return Outcome(label, written, shape=shape, details=details, notes=notes)
+    return Outcome(origin, written, shape=shape, details=details, notes=notes)
 
 
-def _write_figure(out: BinaryIO, recipe: Recipe, label: str, source: Maps, wanted: Wanted) -> None:
+def _write_figure(out: BinaryIO, recipe: Recipe, origin: Origin, source: Maps, wanted: Wanted) -> None:
     from convtool.render.figure import write_figure
     from convtool.render.panels import panels_for
 
     panels = panels_for(recipe.model, source, wanted.name, recipe.style)
-    write_figure(out, wanted.format, os.path.basename(label), panels, recipe.top)
+    write_figure(out, wanted.format, os.path.basename(str(origin)), panels, recipe.top)
 
 
 def _details(parts: Sequence[Statistics]) -> dict[str, Any]:

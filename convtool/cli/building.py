@@ -40,7 +40,7 @@ def bank_of(options: Options) -> "BankChoice":
 
 
 def filter_network(options: Options) -> Network:
-    from convtool.layers.convolution import Sliding
+    from convtool.layers.sliding import Sliding
 
     choice = bank_of(options)
     sliding = Sliding(**_given(options, "mode", "stride", "dilation", "padding", "border", "per_channel"))

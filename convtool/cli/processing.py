@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from importlib import import_module
 
 from convtool.batch import plan
 from convtool.batch.destination import choose_destination
@@ -39,12 +38,10 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
         )
     if options.get("net") is not None:
         _check_network(recipe, jobs)
-    if options["cluster"] is not None:
-        with about("--cluster"), needing_extra("cluster"):
-            import_module("convtool.batch.cluster")
     if options["dry_run"]:
         return print_plan(recipe, jobs, options["json"])
-    with as_failure(), _executor(recipe, jobs, options) as executor:
+    starting = _executor(recipe, jobs, options)
+    with as_failure(), starting as executor:
         return report(run_jobs(executor, jobs, options["fail_fast"]), recipe, jobs, options)
 
 
@@ -117,7 +114,8 @@ def _check_network(recipe: Recipe, jobs: Sequence[Job]) -> None:
 def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> AbstractContextManager[Executor]:
     workers = options["jobs"] or usable_cores()
     if options["cluster"] is not None:
-        from convtool.batch.cluster import connect
+        with about("--cluster"), needing_extra("cluster"):
+            from convtool.batch.cluster import connect
 
         return connect(options["cluster"], recipe)
     # To stop at the first failure, no later input may have started.

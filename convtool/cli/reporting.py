@@ -54,7 +54,7 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
     for outcome in outcomes:
         counts["failed" if outcome.error else "skipped" if outcome.skipped else "done"] += 1
         remarks = (
-            [f"{outcome.input}: {outcome.error}"]
+            [f"{outcome.origin}: {outcome.error}"]
             if outcome.error
             else []
             if options["quiet"]
@@ -88,16 +88,18 @@ def _progress_bar(total: int) -> Any:
 
 
 def _record(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:
+    path, frame = outcome.origin
+    source: dict[str, Any] = {"input": path} if frame is None else {"input": path, "frame": frame}
     if outcome.error:
-        return {"input": outcome.input, "error": outcome.error}
+        return source | {"error": outcome.error}
     output: Any = list(outcome.outputs)
     if recipe.destination.is_table:
         output = None if recipe.destination.table_path == STANDARD_STREAM else recipe.destination.table_path
     elif not recipe.split and len(recipe.wanted) == 1:
         output = output[0]
     if outcome.skipped:
-        return {"input": outcome.input, "output": output, "skipped": True}
-    return {"input": outcome.input, "output": output, "shape": [1, *outcome.shape], **(outcome.details or {})}
+        return source | {"output": output, "skipped": True}
+    return source | {"output": output, "shape": [1, *outcome.shape], **(outcome.details or {})}
 
 
 def _tabulated(
@@ -120,7 +122,7 @@ def _tabulated(
                     out.write(outcome.row)
                 else:
                     error = f"it gives {outcome.shape[0]} values, but the table has {columns}; try --resize"
-                    outcome = Outcome(outcome.input, error=error)
+                    outcome = Outcome(outcome.origin, error=error)
             yield outcome
     if out is not None and prints_path and path != STANDARD_STREAM:
         _print(path)

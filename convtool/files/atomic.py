@@ -45,7 +45,7 @@ def abandon_unfinished() -> None:
 def _published(path: str, overwrite: bool) -> Iterator[BinaryIO]:
     target = os.path.realpath(path) if os.path.islink(path) else path
     folder = os.path.dirname(target) or "."
-    if not os.path.isdir(folder):
+    if not os.path.exists(folder):
         os.makedirs(folder, exist_ok=True)
     temporary = os.path.join(folder, f".convtool-{os.urandom(8).hex()}.tmp")
     _unfinished.add(temporary)

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+PIECE = 1 << 16  # values to hold as Python objects at once
 ORDINARY = re.compile(r"[\w/][\w/ .-]*\.[a-zA-Z]{3,4}")
 # A spreadsheet takes these for a formula, a number or a date, unless they start like a path.
 NOT_TEXT = re.compile(r"""[=+\-@\s"'].*|[^./]*|.*[^a-zA-Z]|[^/]*\d[ ]?[aApP][mM]""", re.DOTALL)
@@ -12,10 +13,11 @@ NOT_TEXT = re.compile(r"""[=+\-@\s"'].*|[^./]*|.*[^a-zA-Z]|[^/]*\d[ ]?[aApP][mM]
 
 def header(columns: int, top: int | None) -> bytes:
     if top is None:
-        names = [f"f{index}" for index in range(columns)]
+        pieces = (range(first, min(first + PIECE, columns)) for first in range(0, columns, PIECE))
+        names = "".join(",f%d" * len(piece) % tuple(piece) for piece in pieces)
     else:
-        names = [f"{word}{rank}" for rank in range(1, min(top, columns) + 1) for word in ("class", "score")]
-    return ",".join(["file", *names]).encode() + b"\n"
+        names = "".join(f",class{rank},score{rank}" for rank in range(1, min(top, columns) + 1))
+    return f"file{names}\n".encode()
 
 
 def best(scores: np.ndarray, top: int) -> list[int]:
@@ -24,7 +26,8 @@ def best(scores: np.ndarray, top: int) -> list[int]:
 
 def row(name: str, values: np.ndarray, top: int | None) -> bytes:
     if top is None:
-        cells = ",%.9g" * len(values) % tuple(values.tolist())
+        pieces = (values[first : first + PIECE].tolist() for first in range(0, len(values), PIECE))
+        cells = "".join(",%.9g" * len(piece) % tuple(piece) for piece in pieces)
     else:
         cells = "".join(f",{index},{values[index]:.9g}" for index in best(values, top))
     return os.fsencode(f"{_name_cell(name)}{cells}\n")

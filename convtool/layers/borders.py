@@ -8,8 +8,8 @@ from convtool.strips.maps import Maps
 from convtool.terms import Pair
 
 
-def read_padded(source: Maps, rows: Pair, columns: Pair, border: str | float) -> np.ndarray:
-    """The region from start to stop on each axis. Outside lies a constant, or a `numpy.pad` mode."""
+def read_padded(source: Maps, rows: Pair, columns: Pair, border: str) -> np.ndarray:
+    """The region from start to stop on each axis. Outside lies zero, or what `numpy.pad` would put there."""
     (top, bottom), (left, right) = rows, columns
     if top >= 0 and left >= 0 and bottom <= source.height and right <= source.width:
         return source.read(top, bottom)[..., left:right]
@@ -22,7 +22,7 @@ def read_padded(source: Maps, rows: Pair, columns: Pair, border: str | float) ->
         padded[:, :, first - top : last - top, inside] = body
     rows_outside = np.r_[top : min(bottom, 0), max(top, source.height) : bottom]
     columns_outside = np.r_[left:0, source.width : right_edge]
-    if isinstance(border, str):
+    if border != "zero":
         wanted = _fold(rows_outside, source.height, border)
         for start, stop in _runs(np.unique(wanted)):
             found = (wanted >= start) & (wanted < stop)
@@ -31,8 +31,8 @@ def read_padded(source: Maps, rows: Pair, columns: Pair, border: str | float) ->
             padded[:, :, rows_outside[found] - top, inside] = block[:, :, wanted[found] - start]
         padded[..., columns_outside - left] = padded[..., _fold(columns_outside, source.width, border) - left]
     else:
-        padded[:, :, rows_outside - top] = border
-        padded[..., : inside.start] = padded[..., inside.stop :] = border
+        padded[:, :, rows_outside - top] = 0
+        padded[..., : inside.start] = padded[..., inside.stop :] = 0
     return padded[..., : right - left]
 
 

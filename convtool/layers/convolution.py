@@ -1,40 +1,23 @@
 """The convolutional layer."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from convtool import grammar, limits
+from convtool import limits
 from convtool.errors import ConvtoolError
 from convtool.layers.borders import read_padded
 from convtool.layers.channels import luma_weights, to_luma
-from convtool.layers.correlation import Correlation, extent_of
-from convtool.layers.layer import Cost, Layer, Window, require_maps, same_padding
+from convtool.layers.correlation import Correlation, PerChannel, Workload
+from convtool.layers.layer import Cost, Layer, Window, require_maps
+from convtool.layers.sliding import Sliding
 from convtool.strips import keeping
 from convtool.strips.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, rows_within
 from convtool.strips.rounding import Rounding
-from convtool.terms import BORDERS, MODES, Pair, Shape, dimensions
+from convtool.terms import Pair, Shape, dimensions
 
-
-class Sliding(NamedTuple):
-    """How a kernel moves over its input."""
-
-    mode: str | None = None  # valid, unless there is padding
-    stride: Pair = (1, 1)
-    dilation: Pair = (1, 1)
-    padding: Pair | None = None
-    border: str = "zero"
-    correlate: bool = False
-    per_channel: bool = False
-
-    def check(self) -> None:
-        grammar.one_of("mode", MODES)(self.mode or "valid")
-        grammar.one_of("border", BORDERS)(self.border)
-        if self.padding is not None:
-            if self.mode is not None:
-                raise ConvtoolError("padding takes the place of a mode; give only one of them")
-            limits.check("the padding", max(self.padding), limits.KERNEL_SIDE)
+SMALL_RESULT = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +31,7 @@ class Convolution(Layer):
     bias: np.ndarray | None = None
     sliding: Sliding = Sliding()  # noqa: RUF009
     labels: tuple[str, ...] = ()
-    _prepared: dict[object, Correlation] = field(default_factory=dict, init=False)
+    _prepared: dict[object, Correlation | PerChannel] = field(default_factory=dict, init=False)
 
     mixes_channels = True
 
@@ -58,7 +41,7 @@ class Convolution(Layer):
 
     @property
     def extent(self) -> Pair:
-        return extent_of(self.weights.shape, self.sliding.dilation)
+        return self.sliding.extent(self.weights.shape)
 
     @property
     def sliding_weights(self) -> np.ndarray:
@@ -74,14 +57,7 @@ class Convolution(Layer):
         return weights if self.weights.ndim == 4 else weights * luma_weights(channels)[:, None, None]
 
     def pads(self, shape: Shape) -> list[Pair]:
-        """Before and after, for rows and for columns."""
-        sliding = self.sliding
-        if sliding.mode == "same":
-            axes = zip(shape[1:], self.extent, sliding.stride, strict=True)
-            return [same_padding(*axis, extra_after=sliding.correlate) for axis in axes]
-        if sliding.mode == "full":
-            return [(reach - 1, reach - 1) for reach in self.extent]
-        return [(amount, amount) for amount in sliding.padding or (0, 0)]
+        return self.sliding.pads(shape[1:], self.extent)
 
     def output_shape(self, shape: Shape) -> Shape:
         require_maps(shape)
@@ -119,7 +95,7 @@ class Convolution(Layer):
         traits = self.output_traits(source.traits, source.shape)
         if self.weights.ndim == 3 and not apart:
             source = to_luma(source)
-        if source.margin and source.height > source.strip and keeping.fits(source, 0.4):
+        if source.margin and source.height > source.strip and keeping.is_small(source.shape):
             source = keeping.store(source)  # or each strip would compute its margins again
         maps = self._filter(source, filters)._replace(traits=traits)
         return maps.select(slice(channels.start - filters.start * each, channels.stop - filters.start * each))
@@ -135,73 +111,50 @@ class Convolution(Layer):
         )
 
     def _filter(self, source: Maps, filters: slice) -> Maps:
-        sliding, extent, apart = self.sliding, self.extent, self.sliding.per_channel
-        weights = self.sliding_weights[filters]
-        weights = weights if weights.ndim == 4 else weights[:, None]
+        sliding, extent, inherited = self.sliding, self.extent, source.rounding
+        written = self.sliding_weights[filters]
+        weights = written = written if written.ndim == 4 else written[:, None]
         bias = None if self.bias is None else self.bias[filters]
         _, height, width = self.output_shape(source.shape)
-        shape = (len(weights) * (source.channels if apart else 1), height, width)
-        (above, _), (before, _) = self.pads(source.shape)
-        step, inherited, written = sliding.stride[0], source.rounding, weights
-        if source.traits.grey and not apart:
+        shape = (len(weights) * (source.channels if sliding.per_channel else 1), height, width)
+        if source.traits.grey and not sliding.per_channel:
             source, weights = source.select(slice(0, 1)), weights.sum(1, keepdims=True)
+
+        down, across = sliding.stride
+        margin = (source.margin + max(0, extent[0] - down)) // down
         most_rows = min(
             rows_within(LARGEST_STRIP_BYTES, shape),
-            rows_within(LARGEST_STRIP_BYTES, source.shape) // step + 1,
+            rows_within(LARGEST_STRIP_BYTES, source.shape) // down + 1,
         )
-
-        def prepare(channel: int | None) -> Correlation:
-            key = (filters.start, filters.stop, weights.shape, channel, height, width, most_rows)
-            if (found := self._prepared.get(key)) is None:
-                chosen = weights if channel is None else weights[:, channel : channel + 1]
-                found = Correlation(
-                    chosen, bias, sliding.stride, sliding.dilation, (height, width), most_rows
-                )
-                if height * width * len(self.weights) < 1 << 22 and len(self._prepared) < 4:
-                    self._prepared[key] = found  # worth it for a batch of small images
-            return found
-
-        own_weights = apart and weights.shape[1] > 1
-        correlations = [prepare(channel) for channel in (range(source.channels) if own_weights else [None])]
-        columns = (-before, (width - 1) * sliding.stride[1] + extent[1] - before)
-        border = 0.0 if sliding.border == "zero" else sliding.border
-        finite = source.traits.brightness
+        in_cache = min(source.strip // down, rows_within(STRIP_BYTES, shape))
+        work = Workload((height, width), most_rows, finite=source.traits.brightness)
+        correlate = self._prepare(filters.start, weights, bias, work)
+        (above, _), (before, _) = self.pads(source.shape)
+        columns = (-before, (width - 1) * across + extent[1] - before)
 
         def read(start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
-            rows = (start * step - above, (stop - 1) * step + extent[0] - above)
-            pixels, size = read_padded(source, rows, columns, border), (stop - start, width)
-            if apart:
-                out = np.empty((source.items, shape[0], *size), np.float32) if out is None else out
-                for channel in range(source.channels):
-                    correlate = correlations[channel if own_weights else 0]
-                    correlate(
-                        pixels[:, channel : channel + 1], size, finite, out[:, channel :: source.channels]
-                    )
-            else:
-                out = correlations[0](pixels, size, finite, out)
-            return out
+            rows = (start * down - above, (stop - 1) * down + extent[0] - above)
+            return correlate(read_padded(source, rows, columns, sliding.border), (stop - start, width), out)
 
-        margin = (source.margin + max(0, extent[0] - step)) // step
-        wanted = max(
-            min(source.strip // step, rows_within(STRIP_BYTES, shape)), min(6 * margin, most_rows), 1
-        )
+        after = Rounding.after_sums_per_channel if sliding.per_channel else Rounding.after_sums
         return source.derive(
             read,
             fill=read,
             shape=shape,
-            strip=correlations[0].method.strip_rows(wanted),
+            strip=correlate.method.strip_rows(max(in_cache, min(6 * margin, most_rows), 1)),
             margin=margin,
-            rounding=lambda: _rounding(inherited(), written, bias, apart),
+            rounding=lambda: after(inherited(), written.reshape(*written.shape[:2], -1), bias),
         )
 
-
-def _rounding(inherited: Rounding, weights: np.ndarray, bias: np.ndarray | None, apart: bool) -> Rounding:
-    taps = weights.reshape(*weights.shape[:2], -1)
-    if not apart:
-        return inherited.after_sums(taps, bias)
-    count, channels = inherited.peak.shape
-    alone = [
-        inherited.select(slice(channel, channel + 1)).after_sums(taps[:, [channel % taps.shape[1]]], bias)
-        for channel in range(channels)
-    ]
-    return Rounding(*(np.stack(values, 2).reshape(count, -1) for values in zip(*alone, strict=True)))
+    def _prepare(
+        self, first: int, weights: np.ndarray, bias: np.ndarray | None, work: Workload
+    ) -> Correlation | PerChannel:
+        """For a batch of small images, this is worth remembering."""
+        key = (first, weights.shape, work)
+        if (prepared := self._prepared.get(key)) is None:
+            prepared = (PerChannel if self.sliding.per_channel else Correlation)(
+                weights, bias, self.sliding, work
+            )
+            if math.prod(work.size) * len(self.weights) < SMALL_RESULT and len(self._prepared) < 4:
+                self._prepared[key] = prepared
+        return prepared

@@ -2,10 +2,12 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from convtool.layers import direct, fourier, windows
+from convtool.layers.sliding import Sliding
 from convtool.terms import Pair
 
 # Up to here the sums are always direct, so that whole numbers give whole numbers.
@@ -14,51 +16,63 @@ ALWAYS_DIRECT_TAPS = 49
 Method = direct.Direct | windows.Windows | fourier.Fourier
 
 
-def extent_of(kernel: tuple[int, ...], dilation: Pair) -> Pair:
-    return (kernel[-2] - 1) * dilation[0] + 1, (kernel[-1] - 1) * dilation[1] + 1
+class Workload(NamedTuple):
+    size: Pair  # of the whole output
+    most_rows: int  # that a strip of it should have
+    finite: bool  # the pixels are sure to be, which spares a look at the result
 
 
 class Correlation:
-    """Weights (F, C, h, w), prepared for an output of `size` in strips of about `most_rows` at most."""
+    """(N, C, H, W) to (N, F, h, w), with weights (F, C, kh, kw) as they lie on the image."""
 
     def __init__(
-        self,
-        weights: np.ndarray,
-        bias: np.ndarray | None,
-        stride: Pair,
-        dilation: Pair,
-        size: Pair,
-        most_rows: int,
+        self, weights: np.ndarray, bias: np.ndarray | None, sliding: Sliding, work: Workload
     ) -> None:
-        self.weights, self.bias, self.stride, self.dilation = weights, bias, stride, dilation
-        self.method = self._cheapest(size, most_rows)
+        self.weights, self.bias, self.sliding, self.work = weights, bias, sliding, work
+        self.method = self._cheapest()
 
-    def _cheapest(self, size: Pair, most_rows: int) -> Method:
-        filters, channels, rows, columns = self.weights.shape
+    def _cheapest(self) -> Method:
+        filters, channels, rows, columns = shape = self.weights.shape
+        (size, most_rows, _), stride, dilation = self.work, self.sliding.stride, self.sliding.dilation
         if rows * columns > ALWAYS_DIRECT_TAPS:
-            unstrided = size[0] * self.stride[0], size[1] * self.stride[1]
-            extent = extent_of(self.weights.shape, self.dilation)
-            tiling = fourier.best_tiling(filters, channels, extent, unstrided, most_rows * self.stride[0])
-            if tiling.cost < math.prod(size) * direct.cost(self.weights.shape, self.stride):
-                return fourier.Fourier(self.weights, self.stride, self.dilation, tiling.tile)
+            unstrided, extent = (size[0] * stride[0], size[1] * stride[1]), self.sliding.extent(shape)
+            tiling = fourier.best_tiling(filters, channels, extent, unstrided, most_rows * stride[0])
+            if tiling.cost < math.prod(size) * direct.cost(shape, stride):
+                return fourier.Fourier(self.weights, stride, dilation, tiling.tile)
         if windows.suits(filters, size):
-            return windows.Windows(self.weights, self.bias, self.stride, self.dilation)
-        return direct.Direct(self.weights, self.stride, self.dilation)
+            return windows.Windows(self.weights, self.bias, stride, dilation)
+        return direct.Direct(self.weights, stride, dilation)
 
     @cached_property
-    def _contained(self) -> Method:
-        return direct.Direct(self.weights, self.stride, self.dilation, banded=False)
+    def _containing_nan(self) -> Method:
+        return direct.Direct(self.weights, self.sliding.stride, self.sliding.dilation, banded=False)
 
-    def __call__(
-        self, pixels: np.ndarray, size: Pair, finite: bool, out: np.ndarray | None = None
-    ) -> np.ndarray:
-        """`finite` promises that the pixels are, which spares a look at the result."""
+    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None) -> np.ndarray:
         result = self.method(pixels, size, out)
-        if self.method.spreads_nan and not finite and not np.isfinite(result.max()):
-            result = self._contained(pixels, size, out)
+        if self.method.spreads_nan and not self.work.finite and not np.isfinite(result.max()):
+            result = self._containing_nan(pixels, size, out)
         out = result if out is None else out
         if self.bias is not None and not isinstance(self.method, windows.Windows):
             np.add(result, self.bias[:, None, None], out=out)
         elif result is not out:
             out[...] = result
+        return out
+
+
+class PerChannel:
+    """(N, C, H, W) to (N, F * C, h, w). Weights (F, 1, kh, kw) serve every channel."""
+
+    def __init__(
+        self, weights: np.ndarray, bias: np.ndarray | None, sliding: Sliding, work: Workload
+    ) -> None:
+        self.each = [Correlation(plane[:, None], bias, sliding, work) for plane in weights.swapaxes(0, 1)]
+        self.filters, self.method = len(weights), self.each[0].method
+
+    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None) -> np.ndarray:
+        items, channels = pixels.shape[:2]
+        out = np.empty((items, self.filters * channels, *size), np.float32) if out is None else out
+        for channel in range(channels):
+            self.each[channel % len(self.each)](
+                pixels[:, channel : channel + 1], size, out[:, channel::channels]
+            )
         return out

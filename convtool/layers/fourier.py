@@ -27,7 +27,9 @@ def best_tiling(filters: int, channels: int, extent: Pair, size: Pair, most_rows
     for rows in heights:
         for columns in widths:
             area = rows * columns
-            if 4 * area * filters * channels > max(SPECTRA_BYTES, 25 * math.prod(extent) * filters):
+            if 4 * area * filters * channels > max(
+                SPECTRA_BYTES, 16 * math.prod(extent) * filters * channels
+            ):
                 continue
             tiles = math.ceil(size[0] / (rows - extent[0] + 1)) * math.ceil(
                 size[1] / (columns - extent[1] + 1)

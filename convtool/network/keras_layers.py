@@ -10,10 +10,11 @@ from convtool import grammar
 from convtool.errors import ConvtoolError, about
 from convtool.layers.activation import Activation, Rectifier, Softmax
 from convtool.layers.channels import Rescale
-from convtool.layers.convolution import Convolution, Sliding
+from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense, Flatten
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
+from convtool.layers.sliding import Sliding
 from convtool.network.sequence import Network, Step
 from convtool.terms import Pair
 

@@ -17,6 +17,14 @@ def apply_all(layers: Sequence[Layer], maps: Maps) -> Maps:
     return maps
 
 
+def _blocks(maps: Maps) -> Iterator[np.ndarray]:
+    if maps.channels == 1:
+        yield from maps.workers.map(lambda rows: maps.read(*rows), maps.strips())
+    else:
+        is_kept = maps.statistics is not None
+        yield maps.read(0, maps.height) if is_kept else maps.to_array()
+
+
 class Result:
     """Layers waiting on a source. After the last layer that mixes channels, each map is a job of its own,
     so many large maps never need to be held at once."""
@@ -36,7 +44,9 @@ class Result:
     def _shared(self) -> Maps:
         maps = apply_all(self._layers[: self._last_mixing], self._source)
         in_parts = byte_count(self.shape) > keeping.PART_BYTES
-        return keeping.store(maps) if self._last_mixing and in_parts and keeping.fits(maps, 0.4) else maps
+        return (
+            keeping.store(maps) if self._last_mixing and in_parts and keeping.is_small(maps.shape) else maps
+        )
 
     def part(self, channels: slice) -> Maps:
         maps = self._source.select(channels) if self._last_mixing < 0 else self._shared
@@ -74,12 +84,7 @@ class Result:
     def blocks(self) -> Iterator[np.ndarray]:
         """The values of the first item, in C, H, W order."""
         for channels in self.partition(budget=keeping.BUDGET_BYTES):
-            maps = self.part(channels)
-            if maps.channels > 1:
-                yield maps.read(0, maps.height) if maps.statistics and keeping.fits(maps) else maps.to_array()
-            else:
-                yield from maps.workers.map(lambda rows, maps=maps: maps.read(*rows), maps.strips())  # type: ignore[misc]
-            del maps
+            yield from _blocks(self.part(channels))
 
     def singles(self) -> Iterator["Result"]:
         """Each map as a result of its own."""

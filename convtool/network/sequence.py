@@ -82,6 +82,6 @@ class Network(Model):
                 yield Result(source, waiting)
                 return
             if stage.name in names:
-                if byte_count(stage.shape) <= 0.4 * keeping.BUDGET_BYTES:
+                if keeping.is_small(stage.shape):
                     source, waiting = keeping.store(apply_all(waiting, source)), []
                 yield Result(source, waiting)

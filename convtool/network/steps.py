@@ -12,7 +12,7 @@ from convtool.terms import Pair, Shape, dimensions
 if TYPE_CHECKING:
     from convtool.banks.choice import BankChoice
     from convtool.banks.tensor_files import TensorFile
-    from convtool.layers.convolution import Sliding
+    from convtool.layers.sliding import Sliding
 
 # Each step imports its layer when it is built, so that a command starts with only the layers it uses.
 
@@ -30,7 +30,6 @@ def conv(choice: "BankChoice", sliding: "Sliding") -> Step:
         return [Convolution(bank.weights, bank.bias, sliding._replace(correlate=bank.correlate), bank.names)]
 
     sliding.check()
-    limits.check("the dilation", max(sliding.dilation), limits.KERNEL_SIDE)
     changed = [
         f"{key}={dimensions(value) if isinstance(value, tuple) else value}"
         for key, value in sliding._asdict().items()

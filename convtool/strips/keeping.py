@@ -4,16 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convtool.strips.maps import STRIP_BYTES, Maps, as_maps, byte_count, read_only, rows_within, scratch_for
+from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, read_only, rows_within, scratch_for
 from convtool.strips.statistics import Statistics
+from convtool.terms import Shape
 
 BUDGET_BYTES = 176 << 20
 HUGE_BUDGET_BYTES = 416 << 20  # to draw maps of over 64 megapixels, whose image alone outweighs the above
 PART_BYTES = 96 << 20  # how many maps to work on at once, where they can be taken apart
 
 
-def fits(maps: Maps, share: float = 1) -> bool:
-    return byte_count(maps.shape) <= BUDGET_BYTES * share
+def fits(maps: Maps) -> bool:
+    return byte_count(maps.shape) <= BUDGET_BYTES
+
+
+def is_small(shape: Shape) -> bool:
+    """Whether a stage can be stored to spare work, beside the next one and the result."""
+    return byte_count(shape) <= 0.4 * BUDGET_BYTES
 
 
 def keep(maps: Maps, means: bool = False) -> Maps:
@@ -97,7 +103,7 @@ def narrowed(source: Maps, width: int, narrow: Callable[[np.ndarray], np.ndarray
         return np.concatenate([narrow(source.read(*rows)) for rows in source.strips(start, stop)], 2)
 
     maps = source.derive(read, shape=(source.channels, source.height, width))
-    return store(maps) if fits(maps, 0.8) else maps
+    return store(maps) if fits(maps) else maps
 
 
 def measure(maps: Maps, means: bool = False) -> Statistics:
@@ -106,7 +112,6 @@ def measure(maps: Maps, means: bool = False) -> Statistics:
 
 
 def _stored(maps: Maps, array: np.ndarray) -> Maps:
-    assert array.shape[1:] == as_maps(maps.shape)
     stored = read_only(array)
     return maps.derive(
         lambda start, stop: stored[:, :, start:stop], strip=rows_within(STRIP_BYTES, maps.shape), margin=0

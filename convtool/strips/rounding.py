@@ -31,6 +31,16 @@ class Rounding(NamedTuple):
         added = EPSILON * (steps * self.peak @ np.abs(weights).sum(2).T + offset)
         return Rounding(np.sqrt(self.peak**2 @ power) + offset, np.sqrt(self.noise**2 @ power) + added)
 
+    def after_sums_per_channel(self, weights: np.ndarray, bias: np.ndarray | None) -> "Rounding":
+        items, channels = self.peak.shape
+        alone = [
+            self.select(slice(channel, channel + 1)).after_sums(
+                weights[:, [channel % weights.shape[1]]], bias
+            )
+            for channel in range(channels)
+        ]
+        return Rounding(*(np.stack(values, 2).reshape(items, -1) for values in zip(*alone, strict=True)))
+
     def after_squashing(self, slope: float, error: float) -> "Rounding":
         """After a function into -1..1. Where it saturates it removes noise, hence the cap."""
         peak = np.minimum(self.peak + error / EPSILON, 1)
