@@ -109,13 +109,8 @@ def _vips(kind, weights, bias, size, work):
     png, (half, width, height) = '"$2[compression=1,filter=up,strip]"', _valid(weights, size)
 
     def matrix(name, values):
-        np.savetxt(
-            work / name,
-            values.astype(float) + 0,
-            "%.24f",
-            header=f"{values.shape[1]} {values.shape[0]}",
-            comments="",
-        )
+        header = f"{values.shape[1]} {values.shape[0]} 1000000000 0"
+        np.savetxt(work / name, values.astype(float) * 1e9, "%d", header=header, comments="")
         return shlex.quote(str(work / name))
 
     if kind == "pool":

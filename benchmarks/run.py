@@ -21,6 +21,7 @@ from convtool.banks.random import Draws
 from convtool.terms import DEFAULT_SEED
 
 Image.MAX_IMAGE_PIXELS = None
+MOST_LEVELS_APART = 3  # vips approximates whole-number kernels by this much
 # Not separable, so that no one can take a short cut.
 DISC = "0 1 2 1 0; 1 3 4 3 1; 2 4 5 4 2; 1 3 4 3 1; 0 1 2 1 0"
 
@@ -105,7 +106,7 @@ def measure(job, work, peers, rounds):
             values, sizes[name] = result_in(out)
             if name == "convtool":
                 expected = values
-            if values.shape != expected.shape or np.abs(values - expected).max() > 2:
+            if values.shape != expected.shape or np.abs(values - expected).max() > MOST_LEVELS_APART:
                 raise SystemExit(f"{job.name}: {name} and convtool disagree")
             first[name] = timing
     fastest = min(timing.seconds for name, timing in first.items() if name != "convtool")

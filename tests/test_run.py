@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from conftest import CAT, DATA, photo
+from conftest import CAT, DATA, array, photo
 
 from convtool import ConvtoolError, limits
 from convtool.network.text import read_network
@@ -193,3 +193,11 @@ def test_summary_gives_the_lectures_chain(cli):
     assert table["conv1"] == ["25x26x26", "9", "250", "152,100", "3x3", f"{785 * 25 * 26 * 26:,}"]
     assert table["conv2"][1:5] == ["225", "11,300", "1,361,250", "8x8"]
     assert (table["dense1"][4], table["total"][0]) == ("28x28", "24,060")
+
+
+@pytest.mark.parametrize("side", [2, 100])
+def test_each_frame_of_a_stack_is_a_row(cli, side):
+    arguments = ("run", array("x.npy", np.ones((3, 1, side, side)).cumsum(0)), "--net", "pool:global flatten")
+    assert rows(cli.text(*arguments))[1:] == [[f"x.npy#{frame}", str(frame + 1)] for frame in range(3)]
+    last = json.loads(cli.text(*arguments, "--json").splitlines()[-1])
+    assert (last["input"], last["frame"], last["values"]) == ("x.npy", 2, [3])

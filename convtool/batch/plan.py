@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of
-from convtool.batch.recipe import Job, Recipe
+from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
 from convtool.errors import ConvtoolError, describe, listing
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.loading import count_frames, stored_shape
@@ -59,6 +59,10 @@ def input_shape(file: InputFile, frame: int, recipe: Recipe) -> Shape:
 
 def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Job]:
     destination = recipe.destination
+    if destination.is_table and frame is None and source.size < TINY_FILE_BYTES and source.identity:
+        return [
+            Job(source.file, source.size, uncounted=True)
+        ]  # rows need no names, so spare opening it twice
     names = ("", "") if destination.is_table else destination.root_and_extension(source)
     job = Job(source.file, source.size, range(1), False, *names, source.error)
     if isinstance(frame, int):

@@ -12,6 +12,8 @@ from convtool.render.style import Style
 from convtool.strips.maps import as_maps
 from convtool.terms import Shape
 
+TINY_FILE_BYTES = 16_000
+
 
 class Origin(NamedTuple):
     path: str
@@ -31,6 +33,7 @@ class Job(NamedTuple):
     root: str = ""
     extension: str = ""
     error: str | None = None  # found while planning
+    uncounted: bool = False  # if the file proves to be a stack, the job is all its frames
 
     def origin(self, frame: int) -> Origin:
         return Origin(self.file.path, frame if self.numbered else None)

@@ -72,6 +72,8 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
     # Whatever goes wrong with one input, the others go on.
     try:
         with open_decoder(file) as decoder:
+            if job.uncounted and decoder.is_stack and (count := loading.count_frames(decoder)) > 1:
+                job, frames = job._replace(numbered=True), iter(range(count))
             for frame in frames:
                 try:
                     item = _run_frame(recipe, job, decoder, frame, strips, alone)

@@ -74,7 +74,7 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
             bar.refresh()
     if bar is not None:
         bar.close()
-        counts["not started"] = total - counts.total()
+        counts["not started"] = max(0, total - counts.total())
         tally = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
         print(line(f"{tally} in {time.monotonic() - started:.1f} s"), file=sys.stderr)
     return FAILED if counts["failed"] else 0

@@ -6,9 +6,9 @@ import re
 import numpy as np
 
 PIECE = 1 << 16  # values to hold as Python objects at once
-ORDINARY = re.compile(r"[\w/][\w/ .-]*\.[a-zA-Z]{3,4}")
-# A spreadsheet takes these for a formula, a number or a date, unless they start like a path.
-NOT_TEXT = re.compile(r"""[=+\-@\s"'].*|[^./]*|.*[^a-zA-Z]|[^/]*\d[ ]?[aApP][mM]""", re.DOTALL)
+# A spreadsheet may take any other name for a formula, a number or a date.
+SURELY_TEXT = re.compile(r"""\.{0,2}/|[^=+\-@\s"'].*\.[a-zA-Z]{3}""", re.DOTALL)
+NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def header(columns: int, top: int | None) -> bytes:
@@ -34,8 +34,5 @@ def row(name: str, values: np.ndarray, top: int | None) -> bytes:
 
 
 def _name_cell(name: str) -> str:
-    if ORDINARY.fullmatch(name):
-        return name
-    if NOT_TEXT.fullmatch(name) and not name.startswith(("/", "./", "../")):
-        name = f"./{name}"
-    return '"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', name) else name
+    name = name if SURELY_TEXT.match(name) else f"./{name}"
+    return '"' + name.replace('"', '""') + '"' if NEEDS_QUOTES.search(name) else name
