@@ -25,7 +25,8 @@ from convtool.layers.threshold import Threshold
 from convtool.network.result import Result
 from convtool.render.output import write_result
 from convtool.render.style import Style
-from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, from_array, retain_freed_memory
+from convtool.strips import pages
+from convtool.strips.maps import STRIP_BYTES, Maps, arithmetic, byte_count, from_array
 from convtool.terms import DEFAULT_GAP, FORMAT_OF
 from convtool.workers import SERIAL, Workers, single_threaded_blas, usable_cores
 
@@ -192,7 +193,7 @@ def _apply(layer: Layer, x: ArrayLike) -> np.ndarray:
     limits.check(
         "the number of values in the result", len(values) * byte_count(shape) // 4, limits.RESULT_VALUES
     )
-    out = np.empty((len(values), *shape), np.float32)
+    out = pages.empty((len(values), *shape))
     together = STRIP_BYTES // max(byte_count(shape), byte_count(values.shape[1:]))
 
     def run(items: slice, workers: Workers) -> None:
@@ -214,11 +215,11 @@ def _apply(layer: Layer, x: ArrayLike) -> np.ndarray:
 @cache
 def _workers(process: int) -> Workers:
     """By process, since a fork inherits no threads."""
-    retain_freed_memory()
+    pages.retain_freed_strips()
     return Workers(usable_cores())
 
 
 @contextmanager
 def _engine() -> Iterator[Workers]:
-    with single_threaded_blas(), np.errstate(all="ignore"):
+    with single_threaded_blas(), arithmetic():
         yield _workers(os.getpid())

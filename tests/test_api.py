@@ -66,7 +66,15 @@ def test_save_in_colour():
     np.testing.assert_array_equal(pixels("cat.png"), pixels(CAT))
 
 
-def test_the_callers_blas_threads_are_restored():
-    before = threadpoolctl.threadpool_info()
+def test_the_callers_settings_are_restored():
+    before = threadpoolctl.threadpool_info(), np.getbufsize(), np.geterr()
     convtool.convolve(np.ones((9, 9)), np.ones((3, 3)))
-    assert threadpoolctl.threadpool_info() == before
+    assert (threadpoolctl.threadpool_info(), np.getbufsize(), np.geterr()) == before
+
+
+def test_a_large_result_is_reused_only_when_nothing_refers_to_it():
+    x = np.ones((3000, 3000), np.float32)
+    corner = convtool.convolve(x, [[2]])[0, 0, :2, :2].T
+    for weight in (3, 4):
+        assert convtool.convolve(x, [[weight]]).min() == weight
+    assert corner.tolist() == [[2, 2], [2, 2]]

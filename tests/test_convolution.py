@@ -9,12 +9,17 @@ from convtool.layers import convolution, correlation, direct, fourier
 from convtool.layers.blas import Products
 from convtool.terms import BORDERS, LUMA, MODES
 
+LOWERINGS = {"plain": (1, 1), "banded": (4, 1), "sliced": (1, 3), "banded and sliced": (2, 2)}
 
-@pytest.fixture(params=["direct", "fourier"])
+
+@pytest.fixture(params=[*LOWERINGS, "fourier"])
 def method(request, monkeypatch):
+    def lowering(shape, stride, dilation):
+        band, slices = LOWERINGS.get(request.param, (1, 1))
+        return direct.Lowering(1e30, band, min(slices, shape[3]) if stride[1] == dilation[1] == 1 else 1)
+
     monkeypatch.setattr(correlation, "ALWAYS_DIRECT_TAPS", 0 if request.param == "fourier" else 10**9)
-    monkeypatch.setattr(direct, "cost", lambda *arguments: 1e30)
-    return request.param
+    monkeypatch.setattr(direct, "best_lowering", lowering)
 
 
 @pytest.fixture(params=[False, True], ids=["one strip", "many strips"])
@@ -23,11 +28,11 @@ def strips(request, monkeypatch):
         monkeypatch.setattr(loading, "STRIP_BYTES", 2000)
         monkeypatch.setattr(convolution, "LARGEST_STRIP_BYTES", 9000)
         monkeypatch.setattr(direct, "BUFFER_BYTES", 20_000)
-        monkeypatch.setattr(direct, "products", lambda: Products(0.01, 4, 10_000))
+        monkeypatch.setattr(direct, "products", lambda: Products(0.01, 4, 1, 10_000))
         monkeypatch.setattr(fourier, "FAST_LENGTHS", [16, 24, 32, 64])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(50))
 def test_agrees_with_scipy(seed, method, strips):
     rng = np.random.default_rng(seed)
     channels, filters = rng.integers(1, 5), rng.integers(1, 7)

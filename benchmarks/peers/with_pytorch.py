@@ -13,7 +13,7 @@ BGR_LUMA = torch.tensor([0.114, 0.587, 0.299])
 def picture_of(image):
     x = torch.from_numpy(image)[None].permute(0, 3, 1, 2)
     if KIND == "pool":
-        return functional.max_pool2d(x, 2)[0].permute(1, 2, 0).contiguous().numpy()
+        return functional.max_pool2d(x.float(), 2).byte()[0].permute(1, 2, 0).contiguous().numpy()
     if KIND == "colour":
         blurred = functional.conv2d(x.float(), weights.expand(3, -1, -1, -1), groups=3)
         return blurred.round_().byte()[0].permute(1, 2, 0).contiguous().numpy()

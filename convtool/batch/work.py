@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
 from convtool.batch.memory import GATE
 from convtool.batch.recipe import Job, Origin, Recipe
 from convtool.batch.writing import Outcome, table_outcomes, write_outputs
@@ -15,6 +13,7 @@ from convtool.files import loading
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
 from convtool.strips.keeping import BUDGET_BYTES
+from convtool.strips.maps import arithmetic
 from convtool.workers import SERIAL, Workers
 
 STACK_BYTES, FEWEST_STACKED = 4 << 20, 4
@@ -33,7 +32,7 @@ def run_task(
 ) -> list[Outcome]:
     """An outcome for each frame, in order. A huge image, or a task that is `alone`, uses `strips`."""
     outcomes: list[Outcome] = []
-    with np.errstate(all="ignore"):
+    with arithmetic():
         started = (item for job in jobs for item in _start(recipe, job, strips, alone))
         for key, items in groupby(started, _stacking_key):
             waiting = []

@@ -36,14 +36,13 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
       convtool explain six.txt -k sobel-x --as-dense
       convtool explain cat.png --gray --resize 8 --net 'conv:2,3 relu pool:2'
     """
-    import numpy as np
-
     from convtool.batch.inputs import gather
     from convtool.batch.plan import check_single_output, identities
     from convtool.cli.building import filter_network, loading_of, model_of
     from convtool.files import loading
     from convtool.files.formats import open_decoder
     from convtool.render.explanation import check_small, explain
+    from convtool.strips.maps import arithmetic
     from convtool.workers import SERIAL
 
     described = given["net"] is not None or given["weights"] is not None
@@ -53,13 +52,13 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     sources = list(gather([path], False, sys.stdin.buffer))
     if len(sources) != 1 or sources[0].scanned:
         raise ConvtoolError(f"{path} is a folder; explain takes one image or matrix")
-    with as_failure(), about(path), np.errstate(all="ignore"), open_decoder(sources[0].file) as decoder:
+    with as_failure(), about(path), arithmetic(), open_decoder(sources[0].file) as decoder:
         shape = how.shape_after(loading.stored_shape(decoder, frame, how))
         check_small(shape, [])
         image = loading.to_maps(loading.decode(decoder, frame), how, SERIAL).to_array()[0]
     stages = model.stages(image.shape)
     check_small(image.shape, stages)
-    with np.errstate(all="ignore"):
+    with arithmetic():
         text = "\n\n".join(explain(image, stages, as_dense))
     if output is not None:
         check_single_output(

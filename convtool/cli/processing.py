@@ -18,13 +18,13 @@ from convtool.errors import ConvtoolError, about, needing_extra
 from convtool.files.formats import open_decoder
 from convtool.files.loading import stored_shape
 from convtool.network.model import Model
-from convtool.strips.maps import retain_freed_memory
+from convtool.strips import pages
 from convtool.workers import usable_cores
 
 
 def process(command: str, model: Model, options: Options, also_read: Sequence[str] = ()) -> int:
     logging.disable()  # tifffile and Dask log what convtool reports in its own words
-    retain_freed_memory()
+    pages.retain_freed_strips()
     recipe = _recipe(command, model, options)
     listing = options["files_from"] or (
         STANDARD_STREAM if options["null"] and not options["inputs"] else None

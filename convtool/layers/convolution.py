@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -100,15 +101,17 @@ class Convolution(Layer):
         maps = self._filter(source, filters)._replace(traits=traits)
         return maps.select(slice(channels.start - filters.start * each, channels.stop - filters.start * each))
 
-    def output_traits(self, traits: Traits, shape: Shape) -> Traits:
+    @cached_property
+    def _averages(self) -> bool:
         sums = self.weights.sum((-2, -1), dtype=np.float64).reshape(len(self.weights), -1)
         sums = sums if self.sliding.per_channel else sums.sum(1)
         # Loose enough for weights typed to three or four places, such as nine of 0.111.
-        averages = bool(np.abs(sums - 1).max() < 2e-3) and (self.bias is None or not self.bias.any())
-        adds_channels = self.weights.ndim == 3 and shape[0] not in (1, 3) and not self.sliding.per_channel
-        return Traits(
-            traits.colour and self.sliding.per_channel, traits.brightness and averages and not adds_channels
-        )
+        return bool(np.abs(sums - 1).max() < 2e-3) and (self.bias is None or not self.bias.any())
+
+    def output_traits(self, traits: Traits, shape: Shape) -> Traits:
+        apart = self.sliding.per_channel
+        adds_channels = self.weights.ndim == 3 and shape[0] not in (1, 3) and not apart
+        return Traits(traits.colour and apart, traits.brightness and self._averages and not adds_channels)
 
     def _filter(self, source: Maps, filters: slice) -> Maps:
         sliding, extent, inherited = self.sliding, self.extent, source.rounding

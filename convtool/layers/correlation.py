@@ -34,18 +34,19 @@ class Correlation:
     def _cheapest(self) -> Method:
         filters, channels, rows, columns = shape = self.weights.shape
         (size, most_rows, _), stride, dilation = self.work, self.sliding.stride, self.sliding.dilation
+        lowering = direct.best_lowering(shape, stride, dilation)
         if rows * columns > ALWAYS_DIRECT_TAPS:
             unstrided, extent = (size[0] * stride[0], size[1] * stride[1]), self.sliding.extent(shape)
             tiling = fourier.best_tiling(filters, channels, extent, unstrided, most_rows * stride[0])
-            if tiling.cost < math.prod(size) * direct.cost(shape, stride):
+            if tiling.cost < math.prod(size) * lowering.cost:
                 return fourier.Fourier(self.weights, stride, dilation, tiling.tile)
         if windows.suits(filters, size):
             return windows.Windows(self.weights, self.bias, stride, dilation)
-        return direct.Direct(self.weights, stride, dilation)
+        return direct.Direct(self.weights, stride, dilation, lowering)
 
     @cached_property
     def _containing_nan(self) -> Method:
-        return direct.Direct(self.weights, self.sliding.stride, self.sliding.dilation, banded=False)
+        return direct.Direct(self.weights, self.sliding.stride, self.sliding.dilation)
 
     def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None) -> np.ndarray:
         result = self.method(pixels, size, out)

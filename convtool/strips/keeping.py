@@ -1,9 +1,11 @@
 """A mean or a display range needs a whole map. Keep strips while they fit; compute the others again."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from convtool.strips import pages
 from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, read_only, rows_within, scratch_for
 from convtool.strips.statistics import Statistics
 from convtool.terms import Shape
@@ -28,7 +30,7 @@ def keep(maps: Maps, means: bool = False) -> Maps:
         known = maps.statistics.total is not None
         return maps if known or not means else maps._replace(statistics=measure(maps, means))
     kept_rows = _rows_kept(maps, BUDGET_BYTES)
-    store = np.empty((maps.items, maps.channels, kept_rows, maps.width), np.float32)
+    store = pages.empty((maps.items, maps.channels, kept_rows, maps.width), np.float32)
 
     def visit(rows: tuple[int, int]) -> Statistics:
         strip = maps.read(*rows)
@@ -50,11 +52,10 @@ def keep(maps: Maps, means: bool = False) -> Maps:
 def keep_for_drawing(maps: Maps) -> Maps:
     """Like `keep`, but maps too large for it are held in 16 bits of each strip's own range: to within a
     500th of a grey level, at half the memory."""
-    huge = byte_count(maps.shape[1:]) > 256 << 20
     if maps.statistics is not None or fits(maps):
         return keep(maps)
-    kept_rows = _rows_kept(maps, 2 * (HUGE_BUDGET_BYTES if huge else BUDGET_BYTES))
-    store = np.empty((maps.items, maps.channels, kept_rows, maps.width), np.uint16)
+    kept_rows = _rows_kept(maps, 2 * _drawing_budget(maps.shape))
+    store = pages.empty((maps.items, maps.channels, kept_rows, maps.width), np.uint16)
     steps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def visit(rows: tuple[int, int]) -> Statistics:
@@ -84,6 +85,10 @@ def keep_for_drawing(maps: Maps) -> Maps:
         return strip
 
     return maps.derive(read, statistics=Statistics.merge(maps.workers.map(visit, maps.strips())))
+
+
+def _drawing_budget(shape: Shape) -> int:
+    return HUGE_BUDGET_BYTES if math.prod(shape[1:]) > 64_000_000 else BUDGET_BYTES
 
 
 def _rows_kept(maps: Maps, budget: int) -> int:

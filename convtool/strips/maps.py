@@ -1,11 +1,13 @@
 """The value that flows between layers: a shape, and a way to compute any strip of rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from convtool.strips import pages
 from convtool.strips.rounding import Rounding
 from convtool.strips.statistics import Statistics
 from convtool.terms import Shape
@@ -80,15 +82,17 @@ class Maps(NamedTuple):
 
     def to_array(self, out: np.ndarray | None = None) -> np.ndarray:
         """All the rows, as (N, C, H, W)."""
-        whole = np.empty((self.items, *as_maps(self.shape)), np.float32) if out is None else out
+        whole = pages.empty((self.items, *as_maps(self.shape))) if out is None else out
         self.workers.run(lambda rows: self.read_into(*rows, whole[:, :, slice(*rows)]), self.strips())
         return whole
 
 
-def retain_freed_memory() -> None:
-    """Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Until then it returns
-    each strip's pages to the system, and touching fresh pages costs more than the arithmetic."""
-    np.empty(31 << 20, np.uint8)
+@contextmanager
+def arithmetic() -> Iterator[None]:
+    """NumPy's settings for work on strips. NaN and overflow show in the results, not as warnings."""
+    with np.errstate(all="ignore"):
+        np.setbufsize(512)  # or ufuncs first copy every row that is shorter than 8192 values
+        yield
 
 
 def as_maps(shape: Shape) -> Shape:

@@ -1,0 +1,35 @@
+"""Touching a fresh page of memory costs more than the arithmetic done on it, so pages are used again."""
+
+import math
+import weakref
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+
+LARGE_BYTES = 32 << 20  # up to here the C library can recycle blocks
+MOST_SPARE_BYTES = 176 << 20
+
+_spare: deque[np.ndarray] = deque(maxlen=1)
+
+
+def retain_freed_strips() -> None:
+    """Once glibc has seen a block this large freed, it keeps the pages of smaller ones."""
+    np.empty(LARGE_BYTES - (1 << 20), np.uint8)
+
+
+def empty(shape: tuple[int, ...], dtype: type[np.number] = np.float32) -> np.ndarray:
+    """Like `numpy.empty`, in the last large block that nothing refers to any more, if that fits."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < LARGE_BYTES:
+        return np.empty(shape, dtype)
+    block = None
+    with suppress(IndexError):
+        block = _spare.pop()
+    if block is None or not size <= block.size <= 2 * size:
+        block = np.empty(size, np.uint8)
+    # Every view of this array refers to it, not to the block, so it is the last of them to go.
+    array = np.frombuffer(block.data[:size], dtype)
+    if block.size <= MOST_SPARE_BYTES:
+        weakref.finalize(array, _spare.append, block)
+    return array.reshape(shape)
