@@ -142,7 +142,7 @@ def test_list_and_picture(cli):
 
 @pytest.mark.parametrize("shape", [(9, 9, 3, 2), (3, 3, 3, 32), (5, 5, 1, 8), (5, 7, 3, 2)])
 def test_keras_layout_is_refused_with_the_transpose(cli, shape):
-    assert "transpose(3, 2, 0, 1)" in cli.error("filter", CAT, "-k", array("w.npy", np.ones(shape)), status=1)
+    assert "transpose(3, 2, 0, 1)" in cli.error("filter", CAT, "-k", array("w.npy", np.ones(shape)))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
@@ -154,7 +154,7 @@ def test_safetensors_find_the_tensor_that_fits(cli, rng, dtype):
     expected = reference.convolve(x, tensors["stem.weight"].astype(float), correlate=True)
     expected += tensors["stem.bias"].astype(float)[:, None, None]
     np.testing.assert_allclose(cli.maps("filter", "x.png", "-k", "w.safetensors"), expected, atol=1e-5)
-    assert "no tensor fits" in cli.error("filter", "x.png", "-k", "w.safetensors", "--gray", status=1)
+    assert "no tensor fits" in cli.error("filter", "x.png", "-k", "w.safetensors", "--gray")
     assert "did you mean 'stem'" in cli.error("filter", "x.png", "-k", "w.safetensors", "--key", "stme")
 
 

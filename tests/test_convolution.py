@@ -124,3 +124,9 @@ def test_the_input_is_left_alone(rng):
 def test_bad_arguments(options, words):
     with pytest.raises(convtool.ConvtoolError, match=words):
         convtool.convolve(np.ones((5, 5)), np.ones((3, 3)), **options)
+
+
+def test_a_nan_in_one_item_leaves_the_others_bit_for_bit(rng):
+    x, weights = rng.random((16, 3, 30, 90), np.float32), rng.normal(size=(2, 3, 9, 9))
+    x[0, 0, 9, 9] = np.nan
+    np.testing.assert_array_equal(convtool.convolve(x, weights)[1:2], convtool.convolve(x[1:2], weights))

@@ -34,7 +34,7 @@ def run_task(
     outcomes: list[Outcome] = []
     with arithmetic():
         started = (item for job in jobs for item in _start(recipe, job, strips, alone))
-        for key, items in groupby(started, _stacking_key):
+        for _, items in groupby(started, _stacking_key):
             waiting = []
             for item in items:
                 if isinstance(item, Outcome):
@@ -44,7 +44,7 @@ def run_task(
                 if len(waiting) == item.most:
                     outcomes += _finish(recipe, waiting)
                     waiting = []
-            if key is not None and waiting:
+            if waiting:
                 outcomes += _finish(recipe, waiting)
     return outcomes
 

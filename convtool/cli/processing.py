@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from convtool.batch import plan
@@ -18,7 +18,9 @@ from convtool.errors import ConvtoolError, about, needing_extra
 from convtool.files.formats import open_decoder
 from convtool.files.loading import stored_shape
 from convtool.network.model import Model
+from convtool.network.sequence import Network
 from convtool.strips import pages
+from convtool.terms import Shape
 from convtool.workers import usable_cores
 
 
@@ -37,7 +39,9 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
             + "; -r takes subfolders too" * (not options["recursive"])
         )
     if options.get("net") is not None:
-        _check_network(recipe, jobs)
+        _require_a_fit(model.check, recipe, jobs)
+    elif options.get("kernels") and isinstance(model, Network):
+        _require_a_fit(model.check_weights, recipe, jobs)
     if options["dry_run"]:
         return print_plan(recipe, jobs, options["json"])
     starting = _executor(recipe, jobs, options)
@@ -92,8 +96,8 @@ def _names(options: Options, listing: str | None) -> list[str]:
     return names
 
 
-def _check_network(recipe: Recipe, jobs: Sequence[Job]) -> None:
-    """A network that fits none of the inputs is a mistake in the command, to be named once."""
+def _require_a_fit(check: Callable[[Shape], object], recipe: Recipe, jobs: Sequence[Job]) -> None:
+    """A network or a bank that fits none of the inputs is a mistake in the command, to be named once."""
     mistake = None
     for job in jobs:
         try:
@@ -102,7 +106,7 @@ def _check_network(recipe: Recipe, jobs: Sequence[Job]) -> None:
         except (ConvtoolError, OSError):
             continue
         try:
-            recipe.model.check(shape)
+            check(shape)
         except ConvtoolError as error:
             mistake = mistake or error
         else:

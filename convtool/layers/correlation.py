@@ -50,8 +50,10 @@ class Correlation:
 
     def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None) -> np.ndarray:
         result = self.method(pixels, size, out)
-        if self.method.spreads_nan and not self.work.finite and not np.isfinite(result.max()):
-            result = self._containing_nan(pixels, size, out)
+        if self.method.spreads_nan and not self.work.finite:
+            # Item by item, so that the others round as they would alone.
+            for item in np.flatnonzero(~np.isfinite(result.max((1, 2, 3)))):
+                self._containing_nan(pixels[item : item + 1], size, result[item : item + 1])
         out = result if out is None else out
         if self.bias is not None and not isinstance(self.method, windows.Windows):
             np.add(result, self.bias[:, None, None], out=out)

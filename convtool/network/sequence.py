@@ -74,6 +74,10 @@ class Network(Model):
             last = self._last_checked = shape, max(byte_count(stage.shape) for stage in self.stages(shape))
         return last[1]
 
+    def check_weights(self, shape: Shape) -> None:
+        """That the first layer has weights for an input with these channels, whatever its size."""
+        self.steps[0].build(shape, Draws(self.seed))
+
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         waiting: list[Layer] = []
         for stage in self.stages(source.shape):

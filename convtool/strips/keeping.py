@@ -61,14 +61,11 @@ def keep_for_drawing(maps: Maps) -> Maps:
     def visit(rows: tuple[int, int]) -> Statistics:
         strip = maps.read(*rows)
         statistics = Statistics.of(strip)
-        low, step = (
-            statistics.low[..., None, None],
-            (statistics.high - statistics.low)[..., None, None] / 65535,
-        )
-        usable = (statistics.finite == strip[0, 0].size).all() and (
-            (step == 0) | (step > 1e-37) & (step < 1e33)
-        ).all()
-        if rows[1] <= kept_rows and usable:
+        low = statistics.low[..., None, None]
+        step = (statistics.high[..., None, None] - low) / 65535
+        all_finite = (statistics.finite == strip[0, 0].size).all()
+        in_float_range = ((step == 0) | ((step > 1e-37) & (step < 1e33))).all()
+        if rows[1] <= kept_rows and all_finite and in_float_range:
             levels = np.subtract(strip, low, out=scratch_for(strip))
             levels *= 1 / np.where(step > 0, step, 1)
             np.copyto(store[:, :, slice(*rows)], np.rint(levels, out=levels), "unsafe")
