@@ -39,3 +39,10 @@ def test_a_network(cli):
 
 def test_a_large_input_is_refused(cli):
     assert "--resize" in cli.error("explain", CAT, status=1)
+
+
+def test_a_kernel_file_of_the_network_is_never_replaced(cli):
+    np.savez("k.npz", weights=np.eye(2))
+    assert "is an input" in cli.error(
+        "explain", SIX, "--net", "conv:k.npz", "--as-dense", "-f", "-o", "k.npz"
+    )

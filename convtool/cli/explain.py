@@ -47,7 +47,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
 
     described = given["net"] is not None or given["weights"] is not None
     _check_options(described, as_dense, output, given["frame"])
-    model = model_of(given)[0] if described else filter_network(given)
+    model, files = model_of(given) if described else (filter_network(given), given["kernels"])
     how, frame = loading_of(given, model), given["frame"] or 0
     sources = list(gather([path], False, sys.stdin.buffer))
     if len(sources) != 1 or sources[0].scanned:
@@ -61,9 +61,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     with arithmetic():
         text = "\n\n".join(explain(image, stages, as_dense))
     if output is not None:
-        check_single_output(
-            output, given["overwrite"], identities(sources, [*given["kernels"], given["weights"] or ""])
-        )
+        check_single_output(output, given["overwrite"], identities(sources, files))
         _save_matrix(output, stages, given["overwrite"])
     click.echo(text)
 
