@@ -90,3 +90,12 @@ def photo(path, size=(40, 50), seed=0):
 def array(path, values):
     np.save(path, np.asarray(values, np.float32))
     return path
+
+
+def mutated(text, pieces, chance, edits, repeats, cut):
+    """Up to `edits` times, put up to `repeats` of a piece in place of up to `cut` characters."""
+    for _ in range(chance.randint(1, edits)):
+        at = chance.randint(0, len(text))
+        inserted = chance.choice(pieces) * chance.randint(0, repeats)
+        text = text[:at] + inserted + text[at + chance.randint(0, cut) :]
+    return text

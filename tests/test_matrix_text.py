@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import DATA
+from conftest import DATA, mutated
 
 from convtool import ConvtoolError
 from convtool.banks.supplied import supplied
@@ -145,12 +145,7 @@ def test_fuzz():
     ]
     outcomes = set()
     for _ in range(20_000):
-        text = chance.choice(seeds)
-        for _ in range(chance.randint(1, 4)):
-            at = chance.randint(0, len(text))
-            text = (
-                text[:at] + chance.choice(pieces) * chance.randint(0, 2) + text[at + chance.randint(0, 3) :]
-            )
+        text = mutated(chance.choice(seeds), pieces, chance, edits=4, repeats=2, cut=3)
         try:
             arrays = parse_matrices(text, chance.choice(["", "csv", "con"])).arrays
             assert arrays and all(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from conftest import CAT, DATA, array, photo
+from conftest import CAT, DATA, array, mutated, photo
 
 from convtool import ConvtoolError, limits
 from convtool.network.text import read_network
@@ -164,12 +164,7 @@ def test_fuzz(monkeypatch):
         ",padding=3",
     ]
     for _ in range(4000):
-        text = chance.choice(seeds)
-        for _ in range(chance.randint(1, 3)):
-            at = chance.randint(0, len(text))
-            text = (
-                text[:at] + chance.choice(pieces) * chance.randint(0, 1) + text[at + chance.randint(0, 4) :]
-            )
+        text = mutated(chance.choice(seeds), pieces, chance, edits=3, repeats=1, cut=4)
         try:
             network, _ = read_network(text, 0)
             (result,) = network.evaluate(

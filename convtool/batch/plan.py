@@ -9,6 +9,7 @@ from typing import NamedTuple
 from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
 from convtool.errors import ConvtoolError, describe, listing
+from convtool.files.atomic import exists_error
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.loading import count_frames, stored_shape
 from convtool.terms import Shape
@@ -43,6 +44,7 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
             if recipe.split:
                 try:
                     shape = input_shape(job.file, frame, recipe)
+                    recipe.model.check(shape)
                 except (ConvtoolError, OSError):
                     continue  # the job will say why
             for wanted, paths in recipe.outputs(job, frame, shape):
@@ -50,19 +52,16 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
 
 
 def input_shape(file: InputFile, frame: int, recipe: Recipe) -> Shape:
-    """From the header, checked against the network."""
+    """From the header alone."""
     with open_decoder(file) as decoder:
-        shape = recipe.loading.shape_after(stored_shape(decoder, frame, recipe.loading))
-    recipe.model.check(shape)
-    return shape
+        return recipe.loading.shape_after(stored_shape(decoder, frame, recipe.loading))
 
 
 def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Job]:
     destination = recipe.destination
     if destination.is_table and frame is None and source.size < TINY_FILE_BYTES and source.identity:
-        return [
-            Job(source.file, source.size, uncounted=True)
-        ]  # rows need no names, so spare opening it twice
+        # Rows need no names, so spare opening the file twice.
+        return [Job(source.file, source.size, uncounted=True)]
     names = ("", "") if destination.is_table else destination.root_and_extension(source)
     job = Job(source.file, source.size, range(1), False, *names, source.error)
     if isinstance(frame, int):
@@ -153,7 +152,7 @@ def check_single_output(path: str, overwrite: bool, inputs: set[int | None]) -> 
     if os.path.isdir(path):
         raise ConvtoolError(f"{path} is a folder, where a file should go")
     if os.path.isfile(path) and not overwrite:
-        raise ConvtoolError(f"{path} already exists; pass --overwrite to replace it")
+        raise exists_error(path)
 
 
 def _check_outputs(jobs: list[Job], recipe: Recipe, inputs: set[int | None]) -> None:

@@ -15,8 +15,6 @@ from convtool.cli.messages import InputFailed, as_failure
 from convtool.cli.options import Options
 from convtool.cli.reporting import print_plan, report
 from convtool.errors import ConvtoolError, about, needing_extra
-from convtool.files.formats import open_decoder
-from convtool.files.loading import stored_shape
 from convtool.network.model import Model
 from convtool.network.sequence import Network
 from convtool.strips import pages
@@ -56,26 +54,22 @@ def _recipe(command: str, model: Model, options: Options) -> Recipe:
     flat = model.is_flat(last) and layer != "all"
     destination = choose_destination(command, options["output"], options["format"], flat, figure)
     to_stdout = destination.path == STANDARD_STREAM and not destination.is_table
-    conflicts = {
-        "--overwrite and --skip-existing exclude each other": options["overwrite"]
-        and options["skip_existing"],
-        "--split writes a file for each map, and --figure one for all; choose one": options["split"]
-        and figure,
-        f"--top ranks a flat result, and {last} is maps; add `flatten`, or drop --top": top
-        and not model.is_flat(last),
-        "--top gives a table of one layer; write CSV, or add --figure": top
-        and not (destination.format == "csv" or figure),
-        "--split is for maps, and a table has none": options["split"] and destination.is_table,
-        "--json and -o - both need standard output; name an output file": options["json"]
-        and destination.path == STANDARD_STREAM,
-        "workers on a cluster cannot write to standard output; name a folder": options["cluster"]
-        and to_stdout,
-        "standard output is a terminal; pipe it on, or name a file with -o": to_stdout
-        and sys.stdout.isatty(),
-    }
-    for message, holds in conflicts.items():
-        if holds:
-            raise ConvtoolError(message)
+    if options["overwrite"] and options["skip_existing"]:
+        raise ConvtoolError("--overwrite and --skip-existing exclude each other")
+    if options["split"] and figure:
+        raise ConvtoolError("--split writes a file for each map, and --figure one for all; choose one")
+    if top and not model.is_flat(last):
+        raise ConvtoolError(f"--top ranks a flat result, and {last} is maps; add `flatten`, or drop --top")
+    if top and not (destination.format == "csv" or figure):
+        raise ConvtoolError("--top gives a table of one layer; write CSV, or add --figure")
+    if options["split"] and destination.is_table:
+        raise ConvtoolError("--split is for maps, and a table has none")
+    if options["json"] and destination.path == STANDARD_STREAM:
+        raise ConvtoolError("--json and -o - both need standard output; name an output file")
+    if options["cluster"] and to_stdout:
+        raise ConvtoolError("workers on a cluster cannot write to standard output; name a folder")
+    if to_stdout and sys.stdout.isatty():
+        raise ConvtoolError("standard output is a terminal; pipe it on, or name a file with -o")
     wanted = choose_stages(model, layer, destination, figure)
     switches = {key: options[key] for key in ("split", "figure", "overwrite", "skip_existing")}
     loading, style = loading_of(options, model), style_of(options)
@@ -101,8 +95,7 @@ def _require_a_fit(check: Callable[[Shape], object], recipe: Recipe, jobs: Seque
     mistake = None
     for job in jobs:
         try:
-            with open_decoder(job.file) as decoder:
-                shape = recipe.loading.shape_after(stored_shape(decoder, job.frames[0], recipe.loading))
+            shape = plan.input_shape(job.file, job.frames[0], recipe)
         except (ConvtoolError, OSError):
             continue
         try:

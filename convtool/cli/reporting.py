@@ -53,13 +53,9 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
     bar = _progress_bar(total) if total > 1 and sys.stderr.isatty() and not options["quiet"] else None
     for outcome in outcomes:
         counts["failed" if outcome.error else "skipped" if outcome.skipped else "done"] += 1
-        remarks = (
-            [f"{outcome.origin}: {outcome.error}"]
-            if outcome.error
-            else []
-            if options["quiet"]
-            else outcome.notes
-        )
+        remarks = [] if options["quiet"] else outcome.notes
+        if outcome.error:
+            remarks = [f"{outcome.origin}: {outcome.error}"]
         lines = [json.dumps(_record(outcome, recipe))] if options["json"] else []
         if prints_paths and not outcome.skipped and outcome.outputs and not recipe.destination.is_stream:
             lines = list(outcome.outputs)

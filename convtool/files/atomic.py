@@ -18,8 +18,8 @@ def is_special(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
-def exists_error(names: str) -> ConvtoolError:
-    return ConvtoolError(f"{names} already exists; pass --overwrite to replace it")
+def exists_error(path: str) -> ConvtoolError:
+    return ConvtoolError(f"{path} already exists; pass --overwrite to replace it")
 
 
 @contextmanager

@@ -10,14 +10,15 @@ from typing import NamedTuple
 from convtool.errors import ConvtoolError, parsing
 from convtool.files.picture import Decoder
 
-STACK_SIGNATURE = re.compile(rb"II[*+]\x00|MM\x00[*+]|\x93NUMPY")
+TIFF, NPY = rb"II[*+]\x00|MM\x00[*+]", rb"\x93NUMPY"
+STACK_SIGNATURE = re.compile(TIFF + b"|" + NPY)
 SIGNATURES = [
     (re.compile(pattern, re.DOTALL), module, name)
     for pattern, module, name in [
         (rb"\xff\xd8\xff", "jpeg", "Jpeg"),
         (rb"\x89PNG", "png", "Png"),
-        (rb"II[*+]\x00|MM\x00[*+]", "tiff", "Tiff"),
-        (rb"\x93NUMPY", "arrays", "Npy"),
+        (TIFF, "tiff", "Tiff"),
+        (NPY, "arrays", "Npy"),
         (rb"RIFF....WEBP", "pillow", "WebP"),
         (rb"GIF8[79]a", "pillow", "Gif"),
         (rb"BM.{12}.\x00\x00\x00", "pillow", "Bmp"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
-from convtool.errors import ConvtoolError, about, parsing
+from convtool.errors import ConvtoolError, parsing
 from convtool.files.picture import Decoder, Picture
 from convtool.layers.channels import Rescale, to_luma
 from convtool.strips.maps import STRIP_BYTES, Maps, read_only, rows_within
@@ -89,8 +89,7 @@ def to_maps(picture: Picture, loading: Loading, workers: Workers) -> Maps:
         maps = resize(maps, loading.resize)
     if loading.normalize:
         mean, deviation = np.array(loading.normalize)
-        with about("--normalize"):
-            maps = Rescale(1 / deviation, -mean / deviation).apply(maps)
+        maps = Rescale(1 / deviation, -mean / deviation).apply(maps)
     return maps
 
 
