@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from convtool import grammar, limits
 from convtool.banks.bank import from_array as bank_from_array
+from convtool.engine import pages
+from convtool.engine.maps import STRIP_BYTES, Maps, arithmetic, byte_count, from_array
 from convtool.errors import ConvtoolError, about
 from convtool.files import loading
 from convtool.files.atomic import atomic_write
@@ -22,11 +24,9 @@ from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
 from convtool.layers.sliding import Sliding
 from convtool.layers.threshold import Threshold
-from convtool.network.result import Result
+from convtool.models.result import Result
 from convtool.render.output import write_result
 from convtool.render.style import Style
-from convtool.strips import pages
-from convtool.strips.maps import STRIP_BYTES, Maps, arithmetic, byte_count, from_array
 from convtool.terms import DEFAULT_GAP, FORMAT_OF
 from convtool.workers import SERIAL, Workers, single_threaded_blas, usable_cores
 

@@ -87,6 +87,12 @@ def photo(path, size=(40, 50), seed=0):
     return values
 
 
+def contents(folder):
+    return {
+        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
+
+
 def array(path, values):
     np.save(path, np.asarray(values, np.float32))
     return path

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from convtool.batch.destination import Destination
+from convtool.engine.maps import as_maps
 from convtool.files.formats import InputFile
 from convtool.files.loading import Loading
-from convtool.network.model import Model
+from convtool.models.model import Model
 from convtool.render.style import Style
-from convtool.strips.maps import as_maps
 from convtool.terms import Shape
 
 TINY_FILE_BYTES = 16_000

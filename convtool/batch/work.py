@@ -8,12 +8,12 @@ from typing import NamedTuple
 from convtool.batch.memory import GATE
 from convtool.batch.recipe import Job, Origin, Recipe
 from convtool.batch.writing import Outcome, table_outcomes, write_outputs
+from convtool.engine.keeping import BUDGET_BYTES
+from convtool.engine.maps import arithmetic
 from convtool.errors import describe
 from convtool.files import loading
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
-from convtool.strips.keeping import BUDGET_BYTES
-from convtool.strips.maps import arithmetic
 from convtool.workers import SERIAL, Workers
 
 STACK_BYTES, FEWEST_STACKED = 4 << 20, 4

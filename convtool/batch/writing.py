@@ -10,12 +10,12 @@ import numpy as np
 
 from convtool.batch.inputs import STANDARD_STREAM
 from convtool.batch.recipe import Job, Origin, Recipe, Wanted
+from convtool.engine.maps import Maps
+from convtool.engine.statistics import Statistics
 from convtool.files import table
 from convtool.files.atomic import atomic_write
 from convtool.render.output import write_result
 from convtool.render.scale import shared_rule
-from convtool.strips.maps import Maps
-from convtool.strips.statistics import Statistics
 from convtool.terms import Shape
 
 

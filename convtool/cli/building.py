@@ -6,9 +6,9 @@ from convtool import grammar
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, about
 from convtool.files.loading import Loading
-from convtool.network import steps
-from convtool.network.model import Model
-from convtool.network.sequence import Network
+from convtool.models import steps
+from convtool.models.model import Model
+from convtool.models.sequence import Network
 from convtool.render.style import Style, palette
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ def model_of(options: Options) -> tuple[Model, list[str]]:
     if path is not None:
         if weights is not None:
             raise ConvtoolError("--weights goes with --net; a model has its own")
-        from convtool.network.trained import read_model
+        from convtool.models.trained import read_model
 
         return read_model(path), [path]
-    from convtool.network.text import read_network
+    from convtool.models.text import read_network
 
     network, files = read_network(net, options["seed"], weights)
     return network, files + [weights] * (weights is not None)

@@ -9,7 +9,7 @@ from convtool.cli.messages import as_failure
 from convtool.errors import ConvtoolError, about
 
 if TYPE_CHECKING:
-    from convtool.network.model import Stage
+    from convtool.models.model import Stage
 
 
 @click.command("explain")
@@ -39,10 +39,10 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     from convtool.batch.inputs import gather
     from convtool.batch.plan import check_single_output, identities
     from convtool.cli.building import filter_network, loading_of, model_of
+    from convtool.engine.maps import arithmetic
     from convtool.files import loading
     from convtool.files.formats import open_decoder
     from convtool.render.explanation import check_small, explain
-    from convtool.strips.maps import arithmetic
     from convtool.workers import SERIAL
 
     described = given["net"] is not None or given["weights"] is not None

@@ -23,7 +23,7 @@ def command(size: str, stride: Pair | None, method: str, ceil: bool, **given: An
       convtool filter cat.png -o - | convtool pool - -o pooled.png
     """
     from convtool.cli.processing import process
-    from convtool.network import steps
-    from convtool.network.sequence import Network
+    from convtool.models import steps
+    from convtool.models.sequence import Network
 
     return process("pool", Network([steps.pool(grammar.window(size), stride, method, ceil)]), given)

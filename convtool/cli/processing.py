@@ -14,10 +14,10 @@ from convtool.cli.building import loading_of, style_of
 from convtool.cli.messages import InputFailed, as_failure
 from convtool.cli.options import Options
 from convtool.cli.reporting import print_plan, report
+from convtool.engine import pages
 from convtool.errors import ConvtoolError, about, needing_extra
-from convtool.network.model import Model
-from convtool.network.sequence import Network
-from convtool.strips import pages
+from convtool.models.model import Model
+from convtool.models.sequence import Network
 from convtool.terms import Shape
 from convtool.workers import usable_cores
 

@@ -19,7 +19,7 @@ def command(at: str, binary: bool, **given: Any) -> int:
       convtool threshold cat.png --gray --at 0.5 --binary
     """
     from convtool.cli.processing import process
-    from convtool.network import steps
-    from convtool.network.sequence import Network
+    from convtool.models import steps
+    from convtool.models.sequence import Network
 
     return process("threshold", Network([steps.threshold(grammar.level(at), binary)]), given)

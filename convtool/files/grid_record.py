@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convtool import limits
+from convtool.engine.maps import Traits
 from convtool.errors import ConvtoolError
 from convtool.files.picture import Picture
 from convtool.grammar import FLOAT32_MAX
-from convtool.strips.maps import Traits
 from convtool.terms import Pair, Shape, dimensions
 
 VERSION = 1

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
+from convtool.engine.maps import STRIP_BYTES, Maps, read_only, rows_within
+from convtool.engine.rounding import Rounding
+from convtool.engine.statistics import Statistics
 from convtool.errors import ConvtoolError, parsing
 from convtool.files.picture import Decoder, Picture
 from convtool.layers.channels import Rescale, to_luma
-from convtool.strips.maps import STRIP_BYTES, Maps, read_only, rows_within
-from convtool.strips.rounding import Rounding
-from convtool.strips.statistics import Statistics
 from convtool.terms import Normalization, Pair, Shape, dimensions
 from convtool.workers import Workers
 

@@ -5,9 +5,9 @@ from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from convtool.engine.maps import Traits
 from convtool.errors import ConvtoolError
 from convtool.files.orientation import upright
-from convtool.strips.maps import Traits
 from convtool.terms import Shape
 
 

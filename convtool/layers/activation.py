@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from convtool.engine.maps import Maps, scratch_for
+from convtool.engine.rounding import EPSILON, Rounding
 from convtool.layers.layer import Layer
-from convtool.strips.maps import Maps, scratch_for
-from convtool.strips.rounding import EPSILON, Rounding
 
 
 def _sigmoid(x: np.ndarray, out: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from convtool.strips.maps import Maps
+from convtool.engine.maps import Maps
 from convtool.terms import Pair
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from convtool.engine.maps import Maps, Traits, scratch_for
+from convtool.engine.rounding import EPSILON, Rounding
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Cost, Layer
-from convtool.strips.maps import Maps, Traits, scratch_for
-from convtool.strips.rounding import EPSILON, Rounding
 from convtool.terms import LUMA, Shape, dimensions
 
 

@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from convtool import limits
+from convtool.engine import keeping
+from convtool.engine.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, rows_within
+from convtool.engine.rounding import Rounding
 from convtool.errors import ConvtoolError
 from convtool.layers.borders import read_padded
 from convtool.layers.channels import luma_weights, to_luma
 from convtool.layers.correlation import Correlation, PerChannel, Workload
 from convtool.layers.layer import Cost, Layer, Window, require_maps
 from convtool.layers.sliding import Sliding
-from convtool.strips import keeping
-from convtool.strips.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, rows_within
-from convtool.strips.rounding import Rounding
 from convtool.terms import Pair, Shape, dimensions
 
 SMALL_RESULT = 1 << 22

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from convtool import limits
+from convtool.engine.maps import Maps, from_array
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Cost, Layer, Window
-from convtool.strips.maps import Maps, from_array
 from convtool.terms import Shape, dimensions
 
 

@@ -2,8 +2,8 @@
 
 from typing import ClassVar, NamedTuple
 
+from convtool.engine.maps import Maps, Traits
 from convtool.errors import ConvtoolError
-from convtool.strips.maps import Maps, Traits
 from convtool.terms import Pair, Shape, dimensions
 
 

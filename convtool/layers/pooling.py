@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from convtool import grammar
+from convtool.engine import keeping
+from convtool.engine.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, read_only, rows_within
+from convtool.engine.rounding import EPSILON, Rounding
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Layer, Window, require_maps, same_padding
-from convtool.strips import keeping
-from convtool.strips.maps import LARGEST_STRIP_BYTES, STRIP_BYTES, Maps, Traits, read_only, rows_within
-from convtool.strips.rounding import EPSILON, Rounding
 from convtool.terms import POOL_METHODS, Pair, Shape, dimensions
 
 COMBINE: dict[str, tuple[np.ufunc, float]] = {

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from convtool.engine import keeping
+from convtool.engine.maps import STRIP_BYTES, Maps, rows_within
+from convtool.engine.rounding import EPSILON, Rounding
 from convtool.layers.pooling import Pooling
-from convtool.strips import keeping
-from convtool.strips.maps import STRIP_BYTES, Maps, rows_within
-from convtool.strips.rounding import EPSILON, Rounding
 from convtool.terms import Pair
 
 

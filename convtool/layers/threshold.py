@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from convtool.engine.keeping import keep
+from convtool.engine.maps import Maps, Traits, scratch_for
+from convtool.engine.rounding import Rounding
 from convtool.layers.layer import Layer
-from convtool.strips.keeping import keep
-from convtool.strips.maps import Maps, Traits, scratch_for
-from convtool.strips.rounding import Rounding
 from convtool.terms import Shape
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from convtool.engine.maps import from_array
 from convtool.errors import ConvtoolError
 from convtool.layers.as_matrix import as_matrix, window_pixels
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
-from convtool.network.model import Stage
-from convtool.network.result import apply_all
-from convtool.strips.maps import from_array
+from convtool.models.model import Stage
+from convtool.models.result import apply_all
 from convtool.terms import Shape, dimensions
 from convtool.workers import SERIAL
 

@@ -6,14 +6,14 @@ from typing import BinaryIO
 
 import numpy as np
 
+from convtool.engine.keeping import keep, keep_for_drawing
+from convtool.engine.maps import Maps
 from convtool.files import grid_record
 from convtool.files.grid_record import GridLayout
 from convtool.files.png_stream import Band, PngStream, deflate_band
-from convtool.network.result import Result
+from convtool.models.result import Result
 from convtool.render.scale import Scale, brightness_scale, fitted_scale, shared_rule
 from convtool.render.style import Style, palette
-from convtool.strips.keeping import keep, keep_for_drawing
-from convtool.strips.maps import Maps
 
 
 def write_grid(out: BinaryIO, result: Result, style: Style, recipe: str) -> GridLayout:

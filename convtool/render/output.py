@@ -2,11 +2,11 @@
 
 from typing import BinaryIO
 
+from convtool.engine.maps import as_maps
 from convtool.files.array_output import write_npy, write_tiff
-from convtool.network.result import Result
+from convtool.models.result import Result
 from convtool.render.grid import write_grid
 from convtool.render.style import MOST_PIXELS, Style
-from convtool.strips.maps import as_maps
 from convtool.terms import dimensions
 
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convtool.engine import keeping
+from convtool.engine.maps import Maps
+from convtool.engine.statistics import Statistics
 from convtool.layers.convolution import Convolution
 from convtool.layers.resizing import shrink
-from convtool.network.model import Model
-from convtool.network.result import Result
+from convtool.models.model import Model
+from convtool.models.result import Result
 from convtool.render.scale import brightness_scale, fitted_scale, shared_rule
 from convtool.render.style import Style, palette
-from convtool.strips import keeping
-from convtool.strips.maps import Maps
-from convtool.strips.statistics import Statistics
 from convtool.terms import dimensions
 
 MOST_TILES = 64

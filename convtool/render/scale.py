@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convtool.network.result import Result
-from convtool.strips.keeping import measure
-from convtool.strips.maps import scratch_for
-from convtool.strips.statistics import Statistics
+from convtool.engine.keeping import measure
+from convtool.engine.maps import scratch_for
+from convtool.engine.statistics import Statistics
+from convtool.models.result import Result
 
 MID_GREY = 128
 

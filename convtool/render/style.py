@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
+from convtool.engine.maps import Traits, as_maps
 from convtool.errors import unknown
 from convtool.files.grid_record import GridLayout
-from convtool.strips.maps import Traits, as_maps
 from convtool.terms import DEFAULT_GAP, Pair, Shape
 
 MOST_PIXELS = 80_000_000  # under the size at which Pillow, and many viewers, balk

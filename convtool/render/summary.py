@@ -2,7 +2,7 @@
 
 import math
 
-from convtool.network.model import Stage
+from convtool.models.model import Stage
 from convtool.terms import Shape, dimensions
 
 HEADINGS = (

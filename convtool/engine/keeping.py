@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convtool.strips import pages
-from convtool.strips.maps import STRIP_BYTES, Maps, byte_count, read_only, rows_within, scratch_for
-from convtool.strips.statistics import Statistics
+from convtool.engine import pages
+from convtool.engine.maps import STRIP_BYTES, Maps, byte_count, read_only, rows_within, scratch_for
+from convtool.engine.statistics import Statistics
 from convtool.terms import Shape
 
 BUDGET_BYTES = 176 << 20

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from convtool.engine import keeping
+from convtool.engine.maps import Maps, as_maps, byte_count
+from convtool.engine.statistics import Statistics
 from convtool.layers.layer import Layer
-from convtool.strips import keeping
-from convtool.strips.maps import Maps, as_maps, byte_count
-from convtool.strips.statistics import Statistics
 
 
 def apply_all(layers: Sequence[Layer], maps: Maps) -> Maps:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from convtool.engine.maps import Maps
 from convtool.errors import unknown
 from convtool.files.loading import Loading
 from convtool.layers.layer import Cost, Layer, Window
-from convtool.network.result import Result
-from convtool.strips.maps import Maps
+from convtool.models.result import Result
 from convtool.terms import Pair, Shape
 
 

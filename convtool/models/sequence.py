@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from convtool import limits
 from convtool.banks.random import Draws
+from convtool.engine import keeping
+from convtool.engine.maps import Maps, byte_count
 from convtool.errors import about
 from convtool.layers.layer import Cost, Layer
-from convtool.network.model import Field, Model, Stage
-from convtool.network.result import Result, apply_all
-from convtool.strips import keeping
-from convtool.strips.maps import Maps, byte_count
+from convtool.models.model import Field, Model, Stage
+from convtool.models.result import Result, apply_all
 from convtool.terms import DEFAULT_SEED, Shape
 
 INPUT = "input"  # the one stage of a network with no layers

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from convtool.engine.maps import Maps, byte_count, from_array
 from convtool.errors import ConvtoolError, describe, needing_extra, unknown
-from convtool.network import onnx_graph
-from convtool.network.model import Model, Stage
-from convtool.network.result import Result
-from convtool.strips.maps import Maps, byte_count, from_array
+from convtool.models import onnx_graph
+from convtool.models.model import Model, Stage
+from convtool.models.result import Result
 from convtool.terms import Shape, dimensions
 
 TRIAL_SIZE = (224, 224)  # to learn the ranks of a graph that takes any size

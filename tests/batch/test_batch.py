@@ -10,16 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ENVIRONMENT, photo, pixels
+from conftest import ENVIRONMENT, contents, photo, pixels
 from PIL import Image
 
 from convtool.batch.memory import Gate
-
-
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
-    }
 
 
 def many(count, size=(40, 50)):

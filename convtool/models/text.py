@@ -13,8 +13,8 @@ from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError, about, unknown
 from convtool.grammar import flag, one_of, read_arguments, size, whole
 from convtool.layers.sliding import Sliding
-from convtool.network import steps
-from convtool.network.sequence import Network, Step
+from convtool.models import steps
+from convtool.models.sequence import Network, Step
 from convtool.terms import ACTIVATIONS, BORDERS, MODES, POOL_METHODS
 
 MOST_BYTES = 1_000_000

@@ -6,7 +6,7 @@ from convtool import limits
 from convtool.banks.random import Draws
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Layer, require_maps
-from convtool.network.sequence import Step
+from convtool.models.sequence import Step
 from convtool.terms import Pair, Shape, dimensions
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ import numpy as np
 from convtool import limits
 from convtool.banks.bank import finite_floats
 from convtool.errors import ConvtoolError
-from convtool.network.keras_layers import KerasLayer, to_network
-from convtool.network.sequence import Network
+from convtool.models.keras_layers import KerasLayer, to_network
+from convtool.models.sequence import Network
 
 MOST_BYTES = {"config.json": 16 << 20, "model.weights.h5": 4 << 30}
 LAYER_GROUPS = ("layers", "_layer_checkpoint_dependencies")

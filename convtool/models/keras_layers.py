@@ -15,7 +15,7 @@ from convtool.layers.dense import Dense, Flatten
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
 from convtool.layers.sliding import Sliding
-from convtool.network.sequence import Network, Step
+from convtool.models.sequence import Network, Step
 from convtool.terms import Pair
 
 INPUT_SHAPES = ("batch_shape", "batch_input_shape")

@@ -15,9 +15,9 @@ from PIL import Image, PngImagePlugin
 
 import convtool
 from convtool.cli.commands import run_command
+from convtool.engine import keeping
 from convtool.files import loading
 from convtool.render import style
-from convtool.strips import keeping
 
 
 def tiles_of(grid, count, size, columns, gap=4):

@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import DATA, photo
-from test_batch import contents
+from conftest import DATA, contents, photo
 
 from convtool.batch import cluster
 from convtool.cli.commands import run_command

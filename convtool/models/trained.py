@@ -3,7 +3,7 @@
 from convtool.banks.supplied import file_fingerprint
 from convtool.banks.tensor_files import kind_of
 from convtool.errors import ConvtoolError, about, needing_extra, parsing
-from convtool.network.model import Model
+from convtool.models.model import Model
 
 
 def read_model(path: str) -> Model:
@@ -12,12 +12,12 @@ def read_model(path: str) -> Model:
         kind = kind_of(path)
         if kind in ("keras", "h5"):
             with needing_extra("models"):
-                from convtool.network.keras_files import read_keras
+                from convtool.models.keras_files import read_keras
             with parsing("Keras"):
                 model = read_keras(path, zipped=kind == "keras")
         elif kind == "other":
             with needing_extra("models"):
-                from convtool.network.onnx_model import OnnxModel
+                from convtool.models.onnx_model import OnnxModel
             with parsing("ONNX"):
                 model = OnnxModel(path)
         else:

@@ -12,7 +12,7 @@ from onnx import external_data_helper
 from convtool import limits
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Cost, Window
-from convtool.network.model import Field, Stage
+from convtool.models.model import Field, Stage
 from convtool.terms import Shape
 
 WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"}

@@ -10,8 +10,8 @@ import reference
 from conftest import CAT, DATA, array, mutated, photo
 
 from convtool import ConvtoolError, limits
-from convtool.network.text import read_network
-from convtool.strips.maps import from_array
+from convtool.engine.maps import from_array
+from convtool.models.text import read_network
 from convtool.workers import SERIAL
 
 LECTURE = "conv:25,3 relu pool:2 conv:50,3 relu pool:2 flatten dense:10 softmax"

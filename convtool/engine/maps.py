@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convtool.strips import pages
-from convtool.strips.rounding import Rounding
-from convtool.strips.statistics import Statistics
+from convtool.engine import pages
+from convtool.engine.rounding import Rounding
+from convtool.engine.statistics import Statistics
 from convtool.terms import Shape
 from convtool.workers import Workers
 

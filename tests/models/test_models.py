@@ -155,8 +155,8 @@ def test_a_truncated_model_is_named(cli, kind):
 @pytest.mark.parametrize(
     ("missing", "ours", "options", "extra"),
     [
-        ("h5py", "network.keras_files", DIGITS["h5"][0], "models"),
-        ("onnxruntime", "network.onnx_model", DIGITS["onnx"][0], "models"),
+        ("h5py", "models.keras_files", DIGITS["h5"][0], "models"),
+        ("onnxruntime", "models.onnx_model", DIGITS["onnx"][0], "models"),
         ("distributed", "batch.cluster", ["--net", "relu", "--cluster", "never-reached"], "cluster"),
     ],
 )
