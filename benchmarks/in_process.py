@@ -12,7 +12,7 @@ from onnx import TensorProto
 from peer_commands import chain
 
 import convtool
-from convtool.workers import usable_cores
+from convtool.cores import usable_cores
 
 SHAPES = [
     (2, 3, 9, (1200, 1600)),

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from convtool import grammar, limits
 from convtool.banks.bank import from_array as bank_from_array
+from convtool.cores import usable_cores
 from convtool.engine import pages
 from convtool.engine.maps import STRIP_BYTES, Maps, arithmetic, byte_count, from_array
 from convtool.errors import ConvtoolError, about
@@ -28,7 +29,7 @@ from convtool.models.result import Result
 from convtool.render.output import write_result
 from convtool.render.style import Style
 from convtool.terms import DEFAULT_GAP, FORMAT_OF
-from convtool.workers import SERIAL, Workers, single_threaded_blas, usable_cores
+from convtool.workers import SERIAL, Workers, single_threaded_blas
 
 Path = str | os.PathLike[str]
 Size = int | Sequence[int]

@@ -1,6 +1,5 @@
 """Threads. NumPy and the codecs release the GIL, so threads use every core and share one copy of the data."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,10 +12,6 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:

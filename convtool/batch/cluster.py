@@ -59,6 +59,9 @@ class ClusterExecutor:
             except TimeoutError:
                 continue
             except Exception as error:
+                if isinstance(error, distributed.KilledWorker) and len(jobs) > 1:
+                    # Each job alone, so that one which kills its worker fails alone.
+                    return [outcome for job in jobs for outcome in self.submit([job])()]
                 return failed(jobs, f"failed on the cluster: {describe(error)}")
         return failed(jobs, self.lost or "lost the scheduler")
 

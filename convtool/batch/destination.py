@@ -1,14 +1,17 @@
 """Where results go, in which format, and under which names."""
 
 import os
+import re
 from typing import NamedTuple
 
 from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.errors import ConvtoolError
-from convtool.files.atomic import is_special
+from convtool.files.atomic import is_special, located
 from convtool.terms import FIGURE_FORMATS, FORMAT_OF
 
-STEM = "{stem}"
+FIELD = re.compile(r"\{(stem|parent|ext|frame)\}")
+ANY_FIELD = re.compile(r"\{\w+([:!][^{}/]*)?\}")
+FRAME = "\0"  # holds the place of a frame's number in a name, where no name can have it
 
 
 class Destination(NamedTuple):
@@ -17,10 +20,21 @@ class Destination(NamedTuple):
     is_folder: bool
     format: str
     chosen: bool  # the user named the format
+    flat: bool = False
+    figure: bool = False
+
+    @property
+    def is_template(self) -> bool:
+        return FIELD.search(self.path) is not None
+
+    @property
+    def follows_input(self) -> bool:
+        """Each output is in its input's format."""
+        return self.path.endswith("{ext}")
 
     @property
     def is_table(self) -> bool:
-        return self.format == "csv" and (self.is_folder or STEM not in self.path)
+        return self.format == "csv" and not self.is_template
 
     @property
     def is_stream(self) -> bool:
@@ -35,13 +49,55 @@ class Destination(NamedTuple):
     def root_and_extension(self, source: Input) -> tuple[str, str]:
         """Suffixes for frames, layers and maps go between the two."""
         if self.is_folder:
-            return os.path.join(
-                self.path, source.subfolder, f"{source.stem}_{self.command}"
-            ), f".{self.format}"
+            folder = (
+                _filled(self.path, source) if self.is_template else os.path.join(self.path, source.subfolder)
+            )
+            return os.path.join(folder, f"{source.stem}_{self.command}"), f".{self.format}"
+        if self.follows_input:
+            return _filled(self.path.removesuffix("{ext}"), source), source.extension
         root, extension = os.path.splitext(self.path)
         if extension.lower() not in FORMAT_OF:
             root, extension = self.path, ""
-        return root.replace(STEM, source.stem), extension
+        return _filled(root, source), extension
+
+    def format_for(self, extension: str) -> str:
+        """Of the output that `root_and_extension` gave this extension."""
+        if not self.follows_input:
+            return self.format
+        kind = FORMAT_OF.get(extension.lower())
+        if kind is None or (self.chosen and kind != self.format):
+            wanted = self.format if self.chosen else "a format that convtool writes"
+            raise ConvtoolError(f"its extension is not {wanted}; end -o in .{self.format}, not in {{ext}}")
+        self.check_format(kind)
+        return kind
+
+    def check_format(self, kind: str) -> None:
+        if self.figure and kind not in FIGURE_FORMATS:
+            raise ConvtoolError(f"a figure is written as .png, .svg or .pdf, not {kind}")
+        if not self.figure and kind in ("svg", "pdf"):
+            raise ConvtoolError(f"{kind} is for figures; add --figure, or write .png")
+        if kind == "csv" and not self.flat:
+            raise ConvtoolError(
+                "CSV is for flat results, and these are maps; write .npy, or end a --net with `flatten`"
+            )
+
+
+def _filled(template: str, source: Input) -> str:
+    """In one pass, so that braces in an input's name stay as they are."""
+    fields = {"stem": source.stem, "ext": source.extension, "frame": FRAME}
+    if "{parent}" in template:
+        # A file in the root folder has none, and an empty field would make a relative path absolute.
+        fields["parent"] = os.path.basename(os.path.dirname(os.path.abspath(source.file.path))) or "_"
+    return FIELD.sub(lambda field: fields[field[1]], template)
+
+
+def _check_fields(path: str) -> None:
+    for field in ANY_FIELD.finditer(path):
+        names_a_folder = os.path.isdir(path[: field.end()] + path[field.end() :].partition("/")[0])
+        if not (FIELD.fullmatch(field[0]) or names_a_folder):
+            raise ConvtoolError(
+                f"unknown field {field[0]} in -o; use {{stem}}, {{parent}}, {{ext}} or {{frame}}"
+            )
 
 
 def choose_destination(
@@ -51,26 +107,21 @@ def choose_destination(
     if output == "":
         raise ConvtoolError("the output's name is empty")
     path = output or ""
-    is_folder = path != STANDARD_STREAM and (not path or path.endswith(("/", os.sep)) or os.path.isdir(path))
+    _check_fields(path)
+    is_folder = path != STANDARD_STREAM and (
+        not path or path.endswith(("/", os.sep)) or os.path.isdir(located(path))
+    )
     if is_folder and os.path.exists(path.rstrip("/")) and not os.path.isdir(path):
         raise ConvtoolError(f"{path.rstrip('/')} is a file, not a folder")
     by_extension = None if is_folder else FORMAT_OF.get(os.path.splitext(path)[1].lower())
     if named and by_extension and named != by_extension:
         raise ConvtoolError(f"--format {named} does not match {path}; drop one or the other")
     chosen = named or by_extension
-    destination = Destination(
-        command, path, is_folder, chosen or ("csv" if flat and not figure else "png"), bool(chosen)
-    )
-    if not (chosen or is_folder or destination.is_stream):
+    default = "csv" if flat and not figure else "png"
+    destination = Destination(command, path, is_folder, chosen or default, bool(chosen), flat, figure)
+    if not (chosen or is_folder or destination.is_stream or destination.follows_input):
         raise ConvtoolError(
             f"cannot tell a format from {path}; end it in .png, .npy, .tif or .csv, or in / for a folder"
         )
-    if figure and destination.format not in FIGURE_FORMATS:
-        raise ConvtoolError(f"a figure is written as .png, .svg or .pdf, not {destination.format}")
-    if not figure and destination.format in ("svg", "pdf"):
-        raise ConvtoolError(f"{destination.format} is for figures; add --figure, or write .png")
-    if destination.format == "csv" and not flat:
-        raise ConvtoolError(
-            "CSV is for flat results, and these are maps; write .npy, or end a --net with `flatten`"
-        )
+    destination.check_format(destination.format)
     return destination

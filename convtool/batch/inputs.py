@@ -1,14 +1,21 @@
 """From the names on the command line to the files that they stand for. Names are literal."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
-from convtool.errors import describe
+from convtool.errors import ConvtoolError, describe
 from convtool.files.formats import IMAGE_EXTENSIONS, InputFile
 
 STANDARD_STREAM = "-"
+# A byte order mark; or an extension or a line's end, with NULs between its characters.
+WIDE_ENCODINGS = {
+    "UTF-32": rb"\A\xff\xfe\0\0|\A\0\0\xfe\xff|[^\0]\0\0\0[^\0]",
+    "UTF-16": rb"\A\xff\xfe|\A\xfe\xff|\.\0\w\0\w\0\w|\0\n\0|\0\n\Z",
+}
 
 
 class Input(NamedTuple):
@@ -24,12 +31,27 @@ class Input(NamedTuple):
         path = self.file.path
         return "stdin" if path == STANDARD_STREAM else os.path.splitext(os.path.basename(path))[0]
 
+    @property
+    def extension(self) -> str:
+        return os.path.splitext(self.file.path)[1]
+
 
 def identity_of(status: os.stat_result) -> int:
     return status.st_dev << 128 | status.st_ino
 
 
+def stream_identity(descriptor: int) -> int:
+    """Of the file that a standard stream was redirected to; 0 if there is none."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            return identity_of(status)
+    return 0
+
+
 def listed_names(listing: bytes, nul_separated: bool) -> list[str]:
+    for encoding, sign in WIDE_ENCODINGS.items():
+        if re.search(sign, listing):
+            raise ConvtoolError(f"the list of names is {encoding} text; save it as UTF-8")
     lines = (
         listing.split(b"\0")
         if nul_separated or b"\0" in listing
@@ -42,7 +64,7 @@ def listed_names(listing: bytes, nul_separated: bool) -> list[str]:
 def gather(names: Iterable[str], recursive: bool, stdin: BinaryIO) -> Iterator[Input]:
     for name in names:
         if name == STANDARD_STREAM:
-            yield Input(InputFile(name, stdin.read()))
+            yield Input(InputFile(name, stdin.read()), stream_identity(0))
         elif os.path.isdir(name):
             yield from _scan(name, "", recursive)
         else:

@@ -1,18 +1,26 @@
 """Bounds the memory of the images in work at once."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+class TooLarge(BaseException):
+    """The task must go to another process. It is no Exception, which would count as the input's failure."""
+
+
 class Gate:
     def __init__(self, capacity: int) -> None:
         self.capacity, self._used = capacity, 0
+        self.largest = math.inf  # lowered in a process that has only a share of the capacity
         self._turn, self._changed = threading.Lock(), threading.Condition()
 
     @contextmanager
     def admit(self, need: int) -> Iterator[None]:
         """Wait for room. A job larger than the capacity runs alone, and small ones cannot starve it."""
+        if need > self.largest:
+            raise TooLarge
         with self._turn, self._changed:
             self._changed.wait_for(lambda: not self._used or self._used + need <= self.capacity)
             self._used += need

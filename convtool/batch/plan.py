@@ -2,16 +2,27 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of
-from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
+from convtool.batch.inputs import STANDARD_STREAM, Input
+from convtool.batch.leftovers import Leftovers
+from convtool.batch.paths import (
+    are_one_name,
+    check_single_output,
+    check_standard_output,
+    folded,
+    identities,
+    identity_at,
+    identity_of_file,
+    real_path,
+)
+from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe, Wanted
 from convtool.errors import ConvtoolError, describe, listing
-from convtool.files.atomic import exists_error
+from convtool.files.atomic import located
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.loading import count_frames, stored_shape
+from convtool.files.stamp import is_our_output, read_stamp
 from convtool.terms import Shape
 
 MOST_JOBS_A_FILE = 64  # each job opens the file anew, and walks to its first page
@@ -20,21 +31,46 @@ MOST_JOBS_A_FILE = 64  # each job opens the file anew, and walks to its first pa
 class Output(NamedTuple):
     path: str
     job: Job
-    stage: str
+    wanted: Wanted
 
 
-def plan(
-    inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_read: Sequence[str]
-) -> list[Job]:
+class Plan(NamedTuple):
+    jobs: list[Job]
+    leftovers: Sequence[str] = ()
+
+
+class _Planned(NamedTuple):
+    source: Input
+    jobs: list[Job]
+    outputs: list[Output]
+    leftovers: Sequence[str] = ()
+
+
+def plan(inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_read: Sequence[str]) -> Plan:
     sources = list(inputs)
     if recipe.destination.is_table:
         _check_table(recipe, identities(sources, also_read))
-        return [job for source in sources for job in _jobs_for(source, recipe, frame)]
-    planned = [(source, _jobs_for(source, recipe, frame)) for source in _without_repeats(sources)]
-    planned = _without_own_outputs(planned, recipe)
-    jobs = [job for _, some in planned for job in some]
-    _check_outputs(jobs, recipe, identities([source for source, _ in planned], also_read))
-    return jobs
+        return Plan([job for source in sources for job in _jobs_for(source, recipe, frame)])
+    planned = []
+    for source in _without_repeats(sources, recipe):
+        jobs = _jobs_for(source, recipe, frame)
+        planned.append(_Planned(source, jobs, list(outputs_of(jobs, recipe))))
+    if recipe.destination.is_stream:
+        _check_stream(sum(len(each.outputs) for each in planned), recipe, identities(sources, also_read))
+        return Plan([job for each in planned for job in each.jobs])
+
+    paths = (output.path for each in planned for output in each.outputs)
+    leftovers = Leftovers(recipe, not isinstance(frame, int), paths)
+    planned = [each._replace(leftovers=list(leftovers.of(each.jobs[0]))) for each in planned]
+    planned = _without_own_outputs(planned)
+    named = [source for source in sources if not source.scanned]
+    protected = identities(named + [each.source for each in planned], also_read)
+    existing = _check_outputs([output for each in planned for output in each.outputs], recipe, protected)
+    jobs = [job for each in planned for job in each.jobs]
+    if recipe.skip_existing:
+        jobs = _with_existing(jobs, existing, recipe)
+    stale = (path for each in planned for path in each.leftovers if identity_at(path) not in protected)
+    return Plan(jobs, list(dict.fromkeys(stale)))
 
 
 def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
@@ -48,7 +84,7 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
                 except (ConvtoolError, OSError):
                     continue  # the job will say why
             for wanted, paths in recipe.outputs(job, frame, shape):
-                yield from (Output(path, job, wanted.name) for path in paths)
+                yield from (Output(path, job, wanted) for path in paths)
 
 
 def input_shape(file: InputFile, frame: int, recipe: Recipe) -> Shape:
@@ -64,6 +100,10 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
         return [Job(source.file, source.size, uncounted=True)]
     names = ("", "") if destination.is_table else destination.root_and_extension(source)
     job = Job(source.file, source.size, range(1), False, *names, source.error)
+    try:
+        destination.format_for(job.extension)
+    except ConvtoolError as error:
+        return [job._replace(error=job.error or str(error))]
     if isinstance(frame, int):
         numbered = destination.is_folder or destination.is_table
         return [job._replace(frames=range(frame, frame + 1), numbered=numbered)]
@@ -82,114 +122,109 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
     ]
 
 
-def _without_repeats(sources: list[Input]) -> Iterator[Input]:
+def _without_repeats(sources: list[Input], recipe: Recipe) -> Iterator[Input]:
     """A file that was named twice, for the same output, is one job."""
     seen = set()
     for source in sources:
-        key = source.identity, source.stem, source.subfolder
+        key = source.identity, recipe.destination.root_and_extension(source)
         if not source.identity or key not in seen:
             yield source
         seen.add(key)
 
 
-def _identity(path: str) -> int | None:
-    try:
-        return identity_of(os.stat(path))
-    except (OSError, ValueError):
-        return None
-
-
-def identities(sources: list[Input], also_read: Sequence[str]) -> set[int | None]:
-    return {*(source.identity for source in sources), *map(_identity, also_read)} - {0, None}
-
-
-def _without_own_outputs(
-    planned: list[tuple[Input, list[Job]]], recipe: Recipe
-) -> list[tuple[Input, list[Job]]]:
-    """A folder scan passes over what this run writes, so that a second run finds the same inputs."""
-    scanned = {source.identity for source, _ in planned if source.scanned}
-    if not scanned or recipe.destination.is_stream:
+def _without_own_outputs(planned: list[_Planned]) -> list[_Planned]:
+    """A scan passes over what an earlier run provably wrote, so that a second run finds the same inputs."""
+    scanned = {each.source.identity for each in planned if each.source.scanned}
+    if not scanned:
         return planned
-    hits: dict[int, set[int | None]] = {}  # for an input, the scanned files that it would write
-    for source, jobs in planned:
-        for output in outputs_of(jobs, recipe):
-            # Through a link, an output would replace a photo: that is for the checks to refuse.
-            if (identity := _identity(output.path)) in scanned and not _is_link(output.path):
-                hits.setdefault(source.identity, set()).add(identity)
-    written = set().union(*hits.values())
-    ours = set().union(*(targets for identity, targets in hits.items() if identity not in written))
-    for source, _ in planned:
-        # A file that would be its own output is an original, unless convtool is known to have made it.
-        if source.identity in hits.get(source.identity, ()) and _recorded_recipe(source.file.path) is None:
-            ours.discard(source.identity)
-    return [(source, jobs) for source, jobs in planned if not (source.scanned and source.identity in ours)]
+    real_folder = cache(os.path.realpath)
+
+    def entry(path: str) -> str:
+        """Links to a file are other entries, and so remain inputs."""
+        folder, name = os.path.split(path)
+        return folded(os.path.join(real_folder(folder), name))
+
+    def targets(each: _Planned) -> set[tuple[int, str]]:
+        """The scanned files that are named as this input's outputs are."""
+        paths = [*(output.path for output in each.outputs), *each.leftovers]
+        found = ((identity_of_file(real_path(path, real_folder)), path) for path in paths)
+        return {(identity, entry(path)) for identity, path in found if identity in scanned}
+
+    hits = [targets(each) for each in planned]
+    if not (targeted := set[tuple[int, str]]().union(*hits)):
+        return planned
+    keys = [(each.source.identity, entry(each.source.file.path)) for each in planned]
+    # An output has no outputs of its own, so only the targets of the other inputs are passed over.
+    remade = {hit for key, some in zip(keys, hits, strict=True) if key not in targeted for hit in some}
+    return [
+        each
+        for each, key in zip(planned, keys, strict=True)
+        if not (each.source.scanned and key in remade and is_our_output(each.source.file.path))
+    ]
 
 
-def _is_link(path: str) -> bool:
-    return os.path.islink(path) or (os.stat(path).st_nlink > 1 and _recorded_recipe(path) is None)
-
-
-def _recorded_recipe(path: str) -> str | None:
-    with suppress(ConvtoolError, OSError), open_decoder(InputFile(path)) as decoder:
-        if grid := getattr(decoder, "grid", None):
-            return str(grid.recipe)
-    return None
-
-
-def _check_table(recipe: Recipe, inputs: set[int | None]) -> None:
+def _check_table(recipe: Recipe, inputs: set[int]) -> None:
     path = recipe.destination.table_path
     if recipe.skip_existing:
         raise ConvtoolError(
             "--skip-existing does not apply to a CSV table; pass --overwrite, or name another file"
         )
-    if path != STANDARD_STREAM:
+    if path == STANDARD_STREAM:
+        check_standard_output(inputs)
+    else:
         check_single_output(path, recipe.overwrite, inputs)
 
 
-def check_single_output(path: str, overwrite: bool, inputs: set[int | None]) -> None:
-    if _identity(path) in inputs:
-        raise ConvtoolError(f"{path} is an input, which is never replaced; name another output with -o")
-    if os.path.isdir(path):
-        raise ConvtoolError(f"{path} is a folder, where a file should go")
-    if os.path.isfile(path) and not overwrite:
-        raise exists_error(path)
+def _check_stream(results: int, recipe: Recipe, inputs: set[int]) -> None:
+    if results > 1 or (results and (recipe.split or len(recipe.wanted) > 1)):
+        raise ConvtoolError(
+            f"-o {recipe.destination.path} takes one result, not {results}; name a folder, or one --frame"
+        )
+    if recipe.destination.path == STANDARD_STREAM:
+        check_standard_output(inputs)
 
 
-def _check_outputs(jobs: list[Job], recipe: Recipe, inputs: set[int | None]) -> None:
-    if recipe.destination.is_stream:
-        if (count := sum(1 for _ in outputs_of(jobs, recipe))) > 1 or (
-            count and (recipe.split or len(recipe.wanted) > 1)
-        ):
-            raise ConvtoolError(
-                f"-o {recipe.destination.path} takes one result, not {count}; name a folder, or one --frame"
-            )
-        return
+def _check_outputs(outputs: list[Output], recipe: Recipe, inputs: set[int]) -> list[Output]:
+    """Returns those that exist."""
     real_folder = cache(os.path.realpath)
-    owners: dict[str, str] = {}
+    owners: dict[str, list[tuple[str, str]]] = {}  # by folded name: the real paths, and their inputs
     shared: dict[str, list[str]] = {}
     existing = []
-    for path, job, stage in outputs_of(jobs, recipe):
-        folder, name = os.path.split(path)
-        exists = os.path.lexists(path)
-        real = os.path.realpath(path) if exists else os.path.join(real_folder(folder), name)
-        if real in owners:
-            shared.setdefault(path, [owners[real]]).append(job.file.path)
-        owners[real] = job.file.path
-        if exists and os.path.exists(path):
+    for output in outputs:
+        path, owner = output.path, output.job.file.path
+        real = real_path(path, real_folder)
+        alike = owners.setdefault(folded(real), [])
+        if rival := next((name for other, name in alike if are_one_name(other, real)), None):
+            shared.setdefault(path, [rival]).append(owner)
+        else:
+            alike.append((real, owner))
+        if os.path.exists(real):
             check_single_output(path, True, inputs)
-            existing.append(path)
-            if recipe.skip_existing and _recorded_recipe(path) not in (None, recipe.text(stage)):
-                raise ConvtoolError(
-                    f"{path} was made by another recipe; pass --overwrite, or name another folder"
-                )
+            existing.append(output)
     if shared:
         clashes = [f"{listing(names)} would all write {path}" for path, names in list(shared.items())[:3]]
         more = f" (and {len(shared) - 3:,} more such)" * (len(shared) > 3)
         raise ConvtoolError(
-            f"{'; '.join(clashes)}{more}; give each its own name with -o FOLDER/, -r, or separate runs"
+            f"{'; '.join(clashes)}{more}; give each its own name with -o FOLDER/, -r, "
+            "or {parent} and {ext} in a template"
         )
     if existing and not (recipe.overwrite or recipe.skip_existing):
         verb, them = ("exists", "it") if len(existing) == 1 else ("exist", "them")
         raise ConvtoolError(
-            f"{listing(existing)} already {verb}; pass --overwrite to replace {them}, or --skip-existing"
+            f"{listing([output.path for output in existing])} already {verb}; "
+            f"pass --overwrite to replace {them}, or --skip-existing"
         )
+    return existing
+
+
+def _with_existing(jobs: list[Job], existing: list[Output], recipe: Recipe) -> list[Job]:
+    """Another recipe stops the run, which would mix the two. The jobs make the slower checks."""
+    found: dict[Job, set[str]] = {}
+    for path, job, wanted in existing:
+        stamp = read_stamp(located(path), verify=False)
+        if stamp and stamp.recipe != recipe.stamp(wanted, 0).recipe:
+            raise ConvtoolError(
+                f"{path} was made by another recipe; pass --overwrite, or name another folder"
+            )
+        found.setdefault(job, set()).add(path)
+    return [job._replace(existing=frozenset(found.get(job, ()))) for job in jobs]

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from convtool.batch.destination import Destination
+from convtool.batch.destination import FRAME, Destination
 from convtool.engine.maps import as_maps
 from convtool.files.formats import InputFile
 from convtool.files.loading import Loading
+from convtool.files.stamp import Stamp, checksum
 from convtool.models.model import Model
 from convtool.render.style import Style
 from convtool.terms import Shape
@@ -34,6 +35,7 @@ class Job(NamedTuple):
     extension: str = ""
     error: str | None = None  # found while planning
     uncounted: bool = False  # if the file proves to be a stack, the job is all its frames
+    existing: frozenset[str] = frozenset()  # the outputs that --skip-existing found, to be checked and kept
 
     def origin(self, frame: int) -> Origin:
         return Origin(self.file.path, frame if self.numbered else None)
@@ -62,7 +64,7 @@ class Recipe(NamedTuple):
     folder: str = ""  # that relative paths start from, on a worker with another one
 
     def text(self, stage: str) -> str:
-        """What a grid records, and what --skip-existing compares."""
+        """What a grid records. An option that changes an output must show here, or in `stamp`."""
         options = [
             f"{key}={value}".replace(" ", "")
             for values in (self.loading, self.style)
@@ -72,11 +74,19 @@ class Recipe(NamedTuple):
         layer = [f"layer={stage}"] * (stage != self.model.final_name())
         return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))
 
+    def stamp(self, wanted: Wanted, source: int, index: int = 0) -> Stamp:
+        """For the `index`th file of a stage, from an input with the fingerprint `source`."""
+        made_by = ascii((self.text(wanted.name), wanted.format, self.figure, self.top))
+        return Stamp(checksum([made_by.encode()]) % 2**32, checksum([b"%d %d" % (source, index)]))
+
     def outputs(self, job: Job, frame: int, shape: Shape | None) -> Iterator[tuple[Wanted, list[str]]]:
         """The paths of each stage. Only --split needs the input's shape."""
-        root = job.root + f"_f{frame:03}" * job.numbered
+        root = job.root if FRAME in job.root or not job.numbered else f"{job.root}_f{FRAME}"
+        root = root.replace(FRAME, f"{frame:03}")
         for wanted in self.wanted:
             extension = job.extension if wanted.format == self.destination.format else f".{wanted.format}"
+            if self.destination.follows_input and wanted.format == self.destination.format:
+                wanted = wanted._replace(format=self.destination.format_for(extension))
             suffixes = [""]
             if self.split and shape is not None and wanted.format != "csv":
                 stage = next(stage for stage in self.model.stages(shape) if stage.name == wanted.name)

@@ -3,8 +3,10 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from itertools import islice
 from typing import Protocol
+from weakref import WeakSet
 
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
 from convtool.batch.work import run_task
@@ -31,11 +33,19 @@ class LocalExecutor:
     def __init__(self, recipe: Recipe, workers: int, one_at_a_time: bool) -> None:
         self.recipe, self.images, self.strips = recipe, Workers(workers), Workers(workers)
         self.capacity = 1 if one_at_a_time or workers == 1 else 3 * workers
+        self._in_flight: WeakSet[Future[list[Outcome]]] = WeakSet()
 
     def submit(self, jobs: Sequence[Job]) -> Pending:
         if self.capacity == 1:
             return lambda: run_task(self.recipe, jobs, self.strips, alone=True)
-        return self.images.submit(lambda jobs: run_task(self.recipe, jobs, self.strips), jobs).result
+        future = self.images.submit(lambda jobs: run_task(self.recipe, jobs, self.strips), jobs)
+        self._in_flight.add(future)
+        return future.result
+
+    def close(self) -> None:
+        """If the run ends early, as when its report cannot be written, start no more."""
+        for future in self._in_flight:
+            future.cancel()
 
 
 def suits_processes(jobs: Sequence[Job], workers: int) -> bool:

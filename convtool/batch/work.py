@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
 from convtool.batch.memory import GATE
 from convtool.batch.recipe import Job, Origin, Recipe
+from convtool.batch.resume import fingerprint, finished_outputs
 from convtool.batch.writing import Outcome, table_outcomes, write_outputs
 from convtool.engine.keeping import BUDGET_BYTES
 from convtool.engine.maps import arithmetic
@@ -95,14 +97,15 @@ def _run_frame(
     largest, decoded = recipe.model.check(shape), loading.working_bytes(stored)
     if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
         return _Waiting(origin, loading.decode(decoder, frame), most)
-    if recipe.skip_existing:
-        paths = [path for _, some in recipe.outputs(job, frame, shape) for path in some]
-        if all(os.path.exists(os.path.join(recipe.folder, path)) for path in paths):
-            return Outcome(origin, paths, skipped=True)
     need = decoded + min(largest, BUDGET_BYTES)
     with GATE.admit(need):
         workers = strips if alone or GATE.is_crowded_by(need, strips.count) else SERIAL
-        maps = loading.to_maps(loading.decode(decoder, frame), recipe.loading, workers)
+        decode = cache(lambda: loading.decode(decoder, frame))
         if recipe.destination.is_table:
-            return table_outcomes(recipe, [origin], maps)[0]
-        return write_outputs(recipe, job, frame, maps)
+            return table_outcomes(recipe, [origin], loading.to_maps(decode(), recipe.loading, workers))[0]
+        made_from = fingerprint(decoder, frame, decode)
+        if job.existing and (paths := finished_outputs(recipe, job, frame, shape, made_from)):
+            return Outcome(origin, paths, skipped=True)
+        return write_outputs(
+            recipe, job, frame, loading.to_maps(decode(), recipe.loading, workers), made_from
+        )

@@ -10,13 +10,18 @@ import numpy as np
 
 from convtool.batch.inputs import STANDARD_STREAM
 from convtool.batch.recipe import Job, Origin, Recipe, Wanted
-from convtool.engine.maps import Maps
+from convtool.batch.resume import compared_with
+from convtool.engine.maps import Maps, byte_count
 from convtool.engine.statistics import Statistics
+from convtool.errors import ConvtoolError
 from convtool.files import table
 from convtool.files.atomic import atomic_write
+from convtool.files.stamp import PLACES, stamped
 from convtool.render.output import write_result
 from convtool.render.scale import shared_rule
 from convtool.terms import Shape
+
+MOST_HELD_BYTES = 64 << 20  # a pipe's result waits in memory for its stamp; a larger one goes without
 
 
 class Outcome(NamedTuple):
@@ -57,20 +62,38 @@ def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> l
     return outcomes
 
 
-def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps) -> Outcome:
+def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps, made_from: int) -> Outcome:
+    written: list[str] = []
+    try:
+        return _write_each(recipe, job, frame, source, made_from, written)
+    except ConvtoolError as error:
+        return Outcome(job.origin(frame), written, error=str(error))
+
+
+def _write_each(
+    recipe: Recipe, job: Job, frame: int, source: Maps, made_from: int, written: list[str]
+) -> Outcome:
     origin, outputs = job.origin(frame), list(recipe.outputs(job, frame, source.shape))
     results = recipe.model.evaluate(source, [wanted.name for wanted, _ in outputs])
-    written, notes, shape, details = [], [], source.shape, None
+    notes, shape, details = [], source.shape, None
     for (wanted, paths), result in zip(outputs, results, strict=True):
-        if recipe.statistics and wanted is recipe.wanted[-1]:
+        if recipe.statistics and wanted is outputs[-1][0]:
             result.measured = {}
         splits, style = recipe.split and wanted.format != "csv", recipe.style
         if splits and style.scale == "shared":
             style = style._replace(scale=shared_rule(result))
-        for path, part in zip(paths, result.singles() if splits else [result], strict=True):
-            if recipe.skip_existing and os.path.exists(os.path.join(recipe.folder, path)):
+        too_large = byte_count(result.shape) > MOST_HELD_BYTES and recipe.destination.is_stream
+        for index, (path, part) in enumerate(
+            zip(paths, result.singles() if splits else [result], strict=True)
+        ):
+            if path not in job.existing:
+                opening = open_output(path, recipe.overwrite, recipe.folder)
+            elif wanted.format not in PLACES:
+                opening = compared_with(path, recipe.folder)
+            else:
                 continue
-            with open_output(path, recipe.overwrite, recipe.folder) as out:
+            stamp = None if too_large else recipe.stamp(wanted, made_from, index)
+            with opening as stream, stamped(stream, wanted.format, stamp) as out:
                 if recipe.figure:
                     _write_figure(out, recipe, origin, source, wanted)
                 elif wanted.format == "csv":
@@ -80,10 +103,13 @@ def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps) -> Outcome
                     )
                 elif note := write_result(out, part, wanted.format, style, recipe.text(wanted.name)):
                     notes.append(f"{path}: {note}")
-            written.append(path)
+            if path not in job.existing:
+                written.append(path)
         shape = result.shape
         if result.measured is not None:
             details = _details(result.statistics())
+    if not written:
+        return Outcome(origin, [path for _, paths in outputs for path in paths], skipped=True)
     return Outcome(origin, written, shape=shape, details=details, notes=notes)
 
 

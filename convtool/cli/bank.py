@@ -111,7 +111,7 @@ def _bank_of(given: options.Options) -> "Bank":
 
 
 def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:
-    from convtool.batch.plan import check_single_output, identities
+    from convtool.batch.paths import check_single_output, identities
     from convtool.files.atomic import atomic_write
 
     check_single_output(path, given["overwrite"], identities([], given["kernels"]))

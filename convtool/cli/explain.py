@@ -37,7 +37,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
       convtool explain cat.png --gray --resize 8 --net 'conv:2,3 relu pool:2'
     """
     from convtool.batch.inputs import gather
-    from convtool.batch.plan import check_single_output, identities
+    from convtool.batch.paths import check_single_output, identities
     from convtool.cli.building import filter_network, loading_of, model_of
     from convtool.engine.maps import arithmetic
     from convtool.files import loading

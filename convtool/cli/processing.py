@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from convtool.batch import plan
 from convtool.batch.destination import choose_destination
@@ -11,15 +11,15 @@ from convtool.batch.inputs import STANDARD_STREAM, gather, listed_names
 from convtool.batch.recipe import Job, Recipe, choose_stages
 from convtool.batch.running import Executor, LocalExecutor, run_jobs, suits_processes
 from convtool.cli.building import loading_of, style_of
-from convtool.cli.messages import InputFailed, as_failure
+from convtool.cli.messages import InputFailed, as_failure, complain
 from convtool.cli.options import Options
 from convtool.cli.reporting import print_plan, report
+from convtool.cores import usable_cores
 from convtool.engine import pages
 from convtool.errors import ConvtoolError, about, needing_extra
 from convtool.models.model import Model
 from convtool.models.sequence import Network
 from convtool.terms import Shape
-from convtool.workers import usable_cores
 
 
 def process(command: str, model: Model, options: Options, also_read: Sequence[str] = ()) -> int:
@@ -30,7 +30,7 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
         STANDARD_STREAM if options["null"] and not options["inputs"] else None
     )
     inputs = gather(_names(options, listing), options["recursive"], sys.stdin.buffer)
-    jobs = plan.plan(inputs, recipe, options["frame"], [*also_read, *filter(None, [listing])])
+    jobs, leftovers = plan.plan(inputs, recipe, options["frame"], [*also_read, *filter(None, [listing])])
     if not jobs and listing is None:
         raise InputFailed(
             f"no images in {', '.join(options['inputs'])}"
@@ -40,6 +40,8 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
         _require_a_fit(model.check, recipe, jobs)
     elif options.get("kernels") and isinstance(model, Network):
         _require_a_fit(model.check_weights, recipe, jobs)
+    for path in () if options["quiet"] else leftovers:
+        complain(f"{path} is left from an earlier run; this one does not replace it")
     if options["dry_run"]:
         return print_plan(recipe, jobs, options["json"])
     starting = _executor(recipe, jobs, options)
@@ -82,10 +84,11 @@ def _names(options: Options, listing: str | None) -> list[str]:
         raise ConvtoolError("no input; name an image, a folder, or - for standard input")
     if [*names, listing].count(STANDARD_STREAM) > 1:
         raise ConvtoolError("standard input can be read only once")
-    if listing == STANDARD_STREAM:
-        names += listed_names(sys.stdin.buffer.read(), options["null"])
-    elif listing is not None:
-        with about(listing), open(listing, "rb") as stream:
+    if listing is not None:
+        with (
+            about(listing),
+            nullcontext(sys.stdin.buffer) if listing == STANDARD_STREAM else open(listing, "rb") as stream,
+        ):
             names += listed_names(stream.read(), options["null"])
     return names
 
@@ -121,4 +124,4 @@ def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> Abstract
         from convtool.batch.forked import fork_workers
 
         return fork_workers(recipe, workers)
-    return nullcontext(LocalExecutor(recipe, workers, one_at_a_time))
+    return closing(LocalExecutor(recipe, workers, one_at_a_time))

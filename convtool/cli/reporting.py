@@ -12,10 +12,13 @@ from typing import Any, BinaryIO
 from convtool.batch.inputs import STANDARD_STREAM
 from convtool.batch.plan import outputs_of
 from convtool.batch.recipe import Job, Recipe
+from convtool.batch.resume import check_existing
 from convtool.batch.writing import Outcome, open_output
 from convtool.cli.messages import FAILED, complain, line
 from convtool.cli.options import Options
+from convtool.errors import ConvtoolError, describe
 from convtool.files import table
+from convtool.files.stamp import PLACES
 
 
 def _print(text: str) -> None:
@@ -24,24 +27,34 @@ def _print(text: str) -> None:
 
 
 def print_plan(recipe: Recipe, jobs: Sequence[Job], as_json: bool) -> int:
+    status = 0
     for job in jobs:
-        if job.error:
-            complain(f"{job.file.path}: {job.error}")
+        if error := job.error or _staleness(recipe, job):
+            complain(f"{job.file.path}: {error}")
+            status = FAILED
             continue
-        is_table = recipe.destination.is_table
-        for path in (
-            [recipe.destination.table_path] if is_table else [each.path for each in outputs_of([job], recipe)]
+        for path, kind in (
+            [(recipe.destination.table_path, "csv")]
+            if recipe.destination.is_table
+            else [(each.path, each.wanted.format) for each in outputs_of([job], recipe)]
         ):
-            skipped = recipe.skip_existing and os.path.exists(path)
+            state = "" if path not in job.existing else "skipped" if kind in PLACES else "compared"
             if as_json:
                 _print(
-                    json.dumps(
-                        {"input": job.file.path, "output": path} | ({"skipped": True} if skipped else {})
-                    )
+                    json.dumps({"input": job.file.path, "output": path} | ({state: True} if state else {}))
                 )
             else:
-                _print(f"{job.file.path} -> {path}" + " (exists, skipped)" * skipped)
-    return FAILED if any(job.error for job in jobs) else 0
+                _print(f"{job.file.path} -> {path}" + f" (exists, {state})" * bool(state))
+    return status
+
+
+def _staleness(recipe: Recipe, job: Job) -> str | None:
+    try:
+        if job.existing:
+            check_existing(recipe, job)
+    except (ConvtoolError, OSError) as error:
+        return describe(error)
+    return None
 
 
 def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], options: Options) -> int:
@@ -87,7 +100,7 @@ def _record(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:
     path, frame = outcome.origin
     source: dict[str, Any] = {"input": path} if frame is None else {"input": path, "frame": frame}
     if outcome.error:
-        return source | {"error": outcome.error}
+        return source | {"error": outcome.error} | ({"output": outcome.outputs} if outcome.outputs else {})
     output: Any = list(outcome.outputs)
     if recipe.destination.is_table:
         output = None if recipe.destination.table_path == STANDARD_STREAM else recipe.destination.table_path

@@ -1,5 +1,6 @@
 """Float32 maps as `.npy` or as a TIFF stack, from blocks of values in C, H, W order."""
 
+import struct
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -8,10 +9,13 @@ import numpy as np
 from convtool.terms import Shape
 
 CLASSIC_TIFF_BYTES = 2**32 - 2**26
+NPY_BLANKS = slice(127, 255)  # the end of the header's padding, which has room for a stamp
 
 
 def write_npy(out: BinaryIO, shape: Shape, blocks: Iterable[np.ndarray]) -> None:
-    np.lib.format.write_array_header_1_0(out, {"descr": "<f4", "fortran_order": False, "shape": (1, *shape)})
+    fields = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {(1, *map(int, shape))}, }}"
+    start = np.lib.format.magic(1, 0) + struct.pack("<H", NPY_BLANKS.stop - 9)
+    out.write((start + fields.encode()).ljust(NPY_BLANKS.stop) + b"\n")
     _write_values(out, blocks)
 
 

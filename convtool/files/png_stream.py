@@ -34,6 +34,12 @@ def deflate_band(rows: np.ndarray, planes: int) -> Band:
     return Band(deflated, crc, isal_zlib.adler32(filtered.data), filtered.size)
 
 
+def chunk(kind: bytes, content: bytes) -> bytes:
+    return (
+        struct.pack(">I", len(content)) + kind + content + struct.pack(">I", isal_zlib.crc32(kind + content))
+    )
+
+
 class PngStream:
     def __init__(self, out: BinaryIO, size: tuple[int, int], planes: int, palette: np.ndarray | None) -> None:
         self.out = out
@@ -52,7 +58,9 @@ class PngStream:
         if not self.started:
             self._chunk(b"IDAT", ZLIB_HEADER)
             self.started = True
-        self._chunk(b"IDAT", band.deflated, band.crc)
+        self.out.writelines(
+            [struct.pack(">I4s", len(band.deflated), b"IDAT"), band.deflated, struct.pack(">I", band.crc)]
+        )
         # Adler-32 of two pieces joined, from each piece's own.
         self.sum_b = (self.sum_b + (band.adler >> 16) + band.length * (self.sum_a - 1)) % ADLER_MODULUS
         self.sum_a = (self.sum_a + (band.adler & 0xFFFF) - 1) % ADLER_MODULUS
@@ -63,7 +71,5 @@ class PngStream:
     def end(self) -> None:
         self._chunk(b"IEND", b"")
 
-    def _chunk(self, kind: bytes, content: bytes, crc: int | None = None) -> None:
-        self.out.write(struct.pack(">I", len(content)) + kind)
-        self.out.write(content)
-        self.out.write(struct.pack(">I", isal_zlib.crc32(kind + content) if crc is None else crc))
+    def _chunk(self, kind: bytes, content: bytes) -> None:
+        self.out.write(chunk(kind, content))

@@ -3,11 +3,13 @@
 import json
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from conftest import DATA, contents, photo
+from folders import huge_among_tiny, peak_megabytes, tiny
 
 from convtool.batch import cluster
 from convtool.cli.commands import run_command
@@ -16,12 +18,14 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 class Dask:
-    def __init__(self, cli, folder):
+    def __init__(self, cli, folder, settings):
         self.cli, self.folder, self.workers = cli, folder, []
         options = (
             "--host 127.0.0.1 --port 0 --no-dashboard --dashboard-address 127.0.0.1:0 --scheduler-file s.json"
         )
-        self.scheduler = cli.start("dask", "scheduler", *options.split(), cwd=folder, **QUIET)
+        self.scheduler = cli.start(
+            "env", *settings, "dask", "scheduler", *options.split(), cwd=folder, **QUIET
+        )
 
     def wait_for_address(self):
         for _ in range(600):
@@ -33,19 +37,21 @@ class Dask:
                 return
         pytest.fail("the scheduler did not start")
 
-    def add_workers(self, count):
+    def add_workers(self, count, *more):
         options = "--host 127.0.0.1 --nthreads 1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
         for _ in range(count):
             self.workers.append(
-                self.cli.start("dask", "worker", self.address, *options.split(), cwd=self.folder, **QUIET)
+                self.cli.start(
+                    "dask", "worker", self.address, *options.split(), *more, cwd=self.folder, **QUIET
+                )
             )
         waiting = f"import distributed; distributed.Client('{self.address}').wait_for_workers({count}, 60)"
         self.cli.shell(f'python -c "{waiting}"')
 
 
 @pytest.fixture
-def dask(cli, tmp_path_factory):
-    dask = Dask(cli, tmp_path_factory.mktemp("elsewhere"))
+def dask(cli, tmp_path_factory, request):
+    dask = Dask(cli, tmp_path_factory.mktemp("elsewhere"), getattr(request, "param", []))
     try:
         dask.wait_for_address()
         yield dask
@@ -90,6 +96,35 @@ def test_a_lost_scheduler_gives_the_exact_list_of_what_is_left(cli, dask, photos
         written, errors = run.communicate(timeout=100)
     assert run.returncode == 1 and b"Traceback" not in errors
     assert 1 + len(written.splitlines()) + len(errors.splitlines()) == 80
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured as Linux counts it")
+def test_huge_images_take_turns_on_a_worker(cli, dask):
+    huge_among_tiny()
+    dask.add_workers(1, "--nthreads", 10, "--memory-limit", 0)
+    with cli.start(
+        "convtool", "pool", "in", "--size", 8, "-q", "-o", "out/", "--cluster", dask.address
+    ) as run:
+        megabytes = peak_megabytes(dask.workers[0], until=lambda: run.poll() is not None)
+    assert (run.returncode, len(contents("out"))) == (0, 520) and 81 < megabytes < 800
+
+
+DEADLY = """
+import os
+from convtool.batch import work
+from convtool.files import formats
+
+work.open_decoder = lambda file: os._exit(9) if file.path.endswith("00021.png") else formats.open_decoder(file)
+"""
+
+
+@pytest.mark.parametrize("dask", [["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES=0"]], indirect=True)
+def test_an_input_that_kills_every_worker_fails_alone(cli, dask):
+    tiny(96), (dask.folder / "deadly.py").write_text(DEADLY)
+    dask.add_workers(3, "--preload", "deadly.py")
+    done = cli("pool", "in", "-o", "out/", "--cluster", dask.address, status=1)
+    assert [line.split(b": ")[1] for line in done.stderr.splitlines()] == [b"in/00021.png"]
+    assert len(done.stdout.split()) == len(contents("out")) == 95
 
 
 def test_a_cluster_with_no_worker(dask, monkeypatch, capfd):

@@ -1,0 +1,76 @@
+"""--skip-existing: an output is done only if this recipe made it from this input, and it is unchanged."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+
+from convtool.batch.recipe import Job, Recipe
+from convtool.errors import ConvtoolError
+from convtool.files import loading
+from convtool.files.atomic import located
+from convtool.files.formats import open_decoder
+from convtool.files.picture import Decoder, Picture
+from convtool.files.stamp import PLACES, checksum, pieces_of, read_stamp
+from convtool.terms import Shape
+
+CURE = "remove it, or pass --overwrite in place of --skip-existing"
+
+
+def fingerprint(decoder: Decoder, frame: int, decode: Callable[[], Picture]) -> int:
+    """Of the file's bytes; or, for one frame of many, of its pixels, which spares reading the others."""
+    if frame or (decoder.is_stack and loading.count_frames(decoder) > 1):
+        return checksum([b"%d" % frame, *_parts(decode())])
+    stream, position = decoder.stream, decoder.stream.tell()
+    found = checksum(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)))
+    stream.seek(position)
+    return found
+
+
+def _parts(value: object) -> Iterator[bytes | memoryview]:
+    if isinstance(value, np.ndarray):
+        yield repr((value.dtype.str, value.shape, value.strides)).encode()
+        yield value.ravel("K").view(np.uint8).data
+    elif isinstance(value, tuple):
+        for field in value:
+            yield from _parts(field)
+    else:
+        yield repr(value).encode()
+
+
+def finished_outputs(recipe: Recipe, job: Job, frame: int, shape: Shape, source: int) -> list[str] | None:
+    """A frame's outputs, if their stamps show that all are done. A stale one is an error."""
+    outputs, finished = [], True
+    for wanted, paths in recipe.outputs(job, frame, shape):
+        outputs += paths
+        for index, path in enumerate(paths):
+            if path not in job.existing or wanted.format not in PLACES:
+                finished = False
+            elif (found := read_stamp(located(os.path.join(recipe.folder, path)))) is None:
+                raise ConvtoolError(f"{path} is damaged or edited, or has no convtool stamp; {CURE}")
+            elif found != recipe.stamp(wanted, source, index):
+                raise ConvtoolError(f"{path} was made from another input or frame; {CURE}")
+    return outputs if finished else None
+
+
+def check_existing(recipe: Recipe, job: Job) -> None:
+    """Find the stale outputs that running the job would find, without running it."""
+    with open_decoder(job.file) as decoder:
+        for frame in job.frames:
+            shape = recipe.loading.shape_after(loading.stored_shape(decoder, frame, recipe.loading))
+            source = fingerprint(decoder, frame, partial(loading.decode, decoder, frame))
+            finished_outputs(recipe, job, frame, shape, source)
+
+
+@contextmanager
+def compared_with(path: str, folder: str) -> Iterator[BinaryIO]:
+    """The proof for a format with no room for a stamp: make the file again, in memory."""
+    again = io.BytesIO()
+    yield again
+    with open(located(os.path.join(folder, path)), "rb") as existing:
+        if existing.read(len(again.getbuffer()) + 1) != again.getbuffer():
+            raise ConvtoolError(f"{path} is not what this recipe makes of this input; {CURE}")
