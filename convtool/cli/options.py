@@ -170,8 +170,8 @@ images = group(
         "-o",
         "--output",
         type=PATH,
-        help="A file, a folder/, a template with {stem}, or - for standard output. "
-        "[default: {stem}_{command}.png]",
+        help="A file, a folder/, a template with {stem}, {parent}, {ext} or {frame}, "
+        "or - for standard output. [default: {stem}_{command}.png]",
     ),
     option("--format", type=click.Choice(terms.FORMATS), help="[default: by the extension of -o]"),
     option(
@@ -197,7 +197,7 @@ images = group(
     flag("--split", help="Write a file for each map."),
     flag("--figure", help="Draw a labelled figure of every stage: .png, .svg or .pdf."),
     overwrite,
-    flag("--skip-existing", help="Leave outputs that exist, to resume a run."),
+    flag("--skip-existing", help="Resume a run: leave the outputs that it made."),
     option(
         "-j",
         "--jobs",

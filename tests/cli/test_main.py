@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from conftest import contents, photo
 from folders import many
 
@@ -36,6 +37,7 @@ def test_a_profiler_writes_its_results(cli):
 
 
 def test_coverage_writes_its_results(cli):
+    pytest.importorskip("coverage")
     photo("a.png")
     cli.shell("coverage run --source convtool.render -m convtool filter a.png && coverage json -q")
     files = json.loads(Path("coverage.json").read_text())["files"]
