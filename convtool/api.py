@@ -18,6 +18,7 @@ from convtool.errors import ConvtoolError, about
 from convtool.files import loading
 from convtool.files.atomic import atomic_write
 from convtool.files.formats import InputFile, open_decoder
+from convtool.files.nodata_text import typed_nodata
 from convtool.files.picture import Picture, require_real
 from convtool.layers.activation import Activation, Softmax
 from convtool.layers.convolution import Convolution
@@ -44,15 +45,17 @@ def load(
     resize: Size | None = None,
     normalize: str | Sequence[Any] | None = None,
     frame: int = 0,
+    nodata: float | str | None = None,
     max_megapixels: float = limits.MEGAPIXELS,
 ) -> np.ndarray:
-    """An image as float32 (1, 3, H, W); an array, a text matrix or a grid as its maps."""
+    """An image as float32 (1, 3, H, W); an array, a text matrix or a grid as its maps. Missing is NaN."""
     options = loading.Loading(
         gray,
         None if divide_by is None else _read("divide_by", grammar.positive, divide_by),
         None if resize is None else _read("resize", grammar.size, resize),
         None if normalize is None else _read("normalize", grammar.normalization, normalize, ","),
         max_megapixels,
+        nodata=None if nodata is None else _read("nodata", typed_nodata, nodata),
     )
     frame = _read("frame", lambda text: grammar.whole(text, 0), frame)
     with _engine() as workers, about(os.fspath(path)), open_decoder(InputFile(os.fspath(path))) as decoder:

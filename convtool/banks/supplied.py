@@ -41,7 +41,14 @@ def checksum(*arrays: np.ndarray | None) -> str:
 
 
 def file_fingerprint(path: str) -> str:
-    return checksum(np.memmap(path, mode="r"))
+    """The `checksum` of its bytes. Not mapped, since a file that is then rewritten would end the process."""
+    from isal import isal_zlib
+
+    crc = isal_zlib.crc32(str((os.path.getsize(path),)).encode())
+    with open(path, "rb") as stream:
+        while block := stream.read(1 << 20):
+            crc = isal_zlib.crc32(block, crc)
+    return f"{crc:08x}"
 
 
 def _fixed(bank: Bank, label: str = "weights") -> Supplied:
@@ -115,7 +122,9 @@ def from_tensors(file: "TensorFile", correlate: bool, key: str | None) -> Suppli
         weights, bias = file.layer(key)
         if file.kind == "safetensors" and weights.ndim != 4:
             raise ConvtoolError(f"{key} has shape {weights.shape}, not a convolution's (F,C,h,w)")
-        return from_array(weights, correlate, bias)
+        # PyTorch's names come with PyTorch's convention.
+        is_trained = key.endswith(".weight") or f"{key}.weight" in file.shapes
+        return from_array(weights, correlate or is_trained, bias)
 
     if key is not None:
         return _fixed(read(key))._replace(takes_key=True)
@@ -138,7 +147,8 @@ def from_tensors(file: "TensorFile", correlate: bool, key: str | None) -> Suppli
                 raise ConvtoolError(f"{count} an input of {channels} channels; {cure}: {shown}")
             return read(fitting[0])
 
-    return Supplied(cache(for_channels), f"weights@{file_fingerprint(file.path)}{'+' * correlate}")
+    as_written = correlate or any(name.endswith(".weight") for name in file.shapes)
+    return Supplied(cache(for_channels), f"weights@{file_fingerprint(file.path)}{'+' * as_written}")
 
 
 def _refuse_keras_layout(name: str, shape: tuple[int, ...], channels: int) -> None:

@@ -14,8 +14,10 @@ from convtool.files.picture import require_real
 
 PICKLE_CURE = (
     "it is a pickled checkpoint, and loading one can run code. If you trust it, convert it: python -c "
-    "\"import sys, torch, safetensors.torch as s; s.save_file(torch.load(sys.argv[1], map_location='cpu', "
-    "weights_only=True), 'weights.safetensors')\" CHECKPOINT"
+    "\"import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], map_location='cpu', "
+    "weights_only=True); d = d.get('state_dict', d.get('model_state_dict', d.get('model', d))); "
+    "s.save_file({k: v.contiguous().clone() for k, v in d.items() if torch.is_tensor(v)}, "
+    "'weights.safetensors')\" CHECKPOINT"
 )
 MOST_TEXT_BYTES = 64 << 20
 

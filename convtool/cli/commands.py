@@ -30,6 +30,18 @@ for module in (filter, pool, threshold, convert, run, summary, explain, bank):
     convtool.add_command(module.command)
 
 
+def expand_wildcards(arguments: list[str]) -> list[str]:
+    """What a Unix shell would have done. Only `*` and `?` count: `[1,2]` is a kernel, or part of a name."""
+    from glob import glob
+
+    expanded = []
+    for argument in map(os.path.expanduser, arguments):
+        is_pattern = "*" in argument or "?" in argument
+        matches = glob(argument.replace("[", "[[]"), recursive=True) if is_pattern else []
+        expanded += sorted(matches) or [argument]
+    return expanded
+
+
 def run_command(arguments: list[str]) -> int:
     """The exit status. It stands in for click's `main`, which would turn a closed pipe into status 1."""
     try:
@@ -37,6 +49,8 @@ def run_command(arguments: list[str]) -> int:
             from click.shell_completion import shell_complete
 
             return shell_complete(convtool, {}, "convtool", COMPLETION, instruction)
+        if sys.platform == "win32":
+            arguments = expand_wildcards(arguments)
         with convtool.make_context("convtool", arguments) as context:
             status = convtool.invoke(context)
         sys.stdout.flush()

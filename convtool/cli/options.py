@@ -7,6 +7,7 @@ import click
 
 from convtool import grammar, limits, terms
 from convtool.errors import ConvtoolError
+from convtool.files.nodata_text import typed_nodata
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -135,6 +136,11 @@ loading = group(
         "--divide-by",
         type=Read("N", grammar.positive),
         help="Divide stored samples by N. [default: their type's largest value]",
+    ),
+    option(
+        "--nodata",
+        type=Read("X|none", typed_nodata),
+        help="The stored value of missing pixels, which become NaN. [default: a TIFF's own]",
     ),
     option("--resize", type=SIZE, help="Stretch to this size first."),
     option(

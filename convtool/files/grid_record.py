@@ -15,7 +15,6 @@ from convtool.terms import Pair, Shape, dimensions
 VERSION = 1
 LAYOUT_KEY = "convtool"
 RANGES_KEY = "convtool ranges"  # follows the pixels, since a grid is written before all its ranges are known
-LOSSES = {"clipped": "has clipped values", "nan": "has NaN values"}
 USE_NPY = "write .npy (-o maps.npy, or --format npy) to pass maps on"
 
 
@@ -52,16 +51,6 @@ class GridLayout(NamedTuple):
     def to_text(self) -> str:
         return json.dumps({"version": VERSION, **self._asdict()})
 
-    def check_readable(self, height: int, width: int, mode: str) -> None:
-        if self.shrunk:
-            raise ConvtoolError(f"this grid was shrunk, so it no longer holds its maps; {USE_NPY}")
-        if (height, width) != self.size or mode not in (["RGB"] if self.colour else ["L", "P"]):
-            raise ConvtoolError(
-                f"this grid was changed after convtool wrote it at {dimensions(self.size)}; {USE_NPY}, "
-                "or strip its text chunks to use it as a picture"
-            )
-        limits.check("the grid's pixel count", height * width, limits.RESULT_VALUES)
-
     def read_maps(self, pixels: np.ndarray, ranges_text: str | None) -> Picture:
         """From the grid's uint8 (H, W, planes)."""
         ranges = _read_ranges(ranges_text, self.shape[0])
@@ -82,6 +71,24 @@ class GridLayout(NamedTuple):
 
 def ranges_to_text(ranges: np.ndarray, losses: set[str]) -> str:
     return json.dumps({"ranges": ranges.tolist(), "losses": sorted(losses)})
+
+
+def layout_to_read(texts: dict[str, str], size: Pair, planes: int | None) -> GridLayout | None:
+    """From a PNG's text chunks and what it now is. None for a photo that is only a picture by now."""
+    layout = read_layout(texts[LAYOUT_KEY])
+    changed = (size, planes) != (layout.size, layout.planes)
+    is_photo = layout.tiles == 1 and (layout.colour or layout.brightness)
+    if is_photo and (changed or layout.shrunk or RANGES_KEY not in texts):
+        return None
+    if layout.shrunk:
+        raise ConvtoolError(f"this grid was shrunk, so it no longer holds its maps; {USE_NPY}")
+    if changed:
+        raise ConvtoolError(
+            f"this grid was changed after convtool wrote it at {dimensions(layout.size)}; {USE_NPY}, "
+            "or strip its text chunks to use it as a picture"
+        )
+    limits.check("the grid's pixel count", size[0] * size[1], limits.RESULT_VALUES)
+    return layout
 
 
 def read_layout(text: str) -> GridLayout:
@@ -109,11 +116,11 @@ def read_layout(text: str) -> GridLayout:
 def _read_ranges(text: str | None, maps: int) -> np.ndarray:
     record = _read_object(text)
     try:
-        ranges, losses = np.array(record["ranges"], np.float64), [LOSSES[loss] for loss in record["losses"]]
+        ranges, has_nan = np.array(record["ranges"], np.float64), "nan" in record["losses"]
     except (KeyError, TypeError, ValueError, OverflowError):
         raise _damaged() from None
-    if losses:
-        raise ConvtoolError(f"this grid {' and '.join(losses)}, so it no longer holds its maps; {USE_NPY}")
+    if has_nan:
+        raise ConvtoolError(f"this grid has NaN values, so it no longer holds its maps; {USE_NPY}")
     if ranges.shape != (maps, 2) or not (np.abs(ranges) <= FLOAT32_MAX * 1.001).all():
         raise _damaged()
     return ranges

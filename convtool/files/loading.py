@@ -12,6 +12,7 @@ from convtool.engine.maps import STRIP_BYTES, Maps, read_only, rows_within
 from convtool.engine.rounding import Rounding
 from convtool.engine.statistics import Statistics
 from convtool.errors import ConvtoolError, parsing
+from convtool.files.nodata import as_sample, is_nodata
 from convtool.files.picture import Decoder, Picture
 from convtool.layers.channels import Rescale, to_luma
 from convtool.terms import Normalization, Pair, Shape, dimensions
@@ -25,6 +26,7 @@ class Loading(NamedTuple):
     normalize: Normalization | None = None
     max_megapixels: float = limits.MEGAPIXELS
     white: float = 1  # what a model wants white to be
+    nodata: float | str | None = None  # a value in place of the file's, or "none" for no missing pixels
 
     def shape_after(self, stored: Shape) -> Shape:
         shape = (1 if self.gray else stored[0], *(self.resize or stored[1:]))
@@ -50,7 +52,7 @@ def count_frames(decoder: Decoder) -> int:
 
 
 def stored_shape(decoder: Decoder, frame: int, loading: Loading) -> Shape:
-    """From the header alone."""
+    """From the header alone, as far as the format allows."""
     if frame and frame >= (frames := count_frames(decoder)):
         raise ConvtoolError(f"there is no frame {frame}; it has {frames}, counted from 0")
     with parsing(decoder.kind):
@@ -58,7 +60,8 @@ def stored_shape(decoder: Decoder, frame: int, loading: Loading) -> Shape:
     if min(shape) < 1:
         raise ConvtoolError(f"the image has no pixels: it is {dimensions(shape[1:])}")
     loading.check_size(shape)
-    return shape
+    with parsing(decoder.kind):
+        return decoder.exact_shape(frame, shape)
 
 
 def decode(decoder: Decoder, frame: int) -> Picture:
@@ -68,9 +71,9 @@ def decode(decoder: Decoder, frame: int) -> Picture:
 
 def stacking_key(picture: Picture) -> object:
     """Pictures with equal keys give the same maps stacked as they do alone."""
-    if picture.alpha is not None or picture.ranges is not None:
+    if any(part is not None for part in (picture.alpha, picture.ranges, picture.missing, picture.codes)):
         return object()
-    return picture.samples.shape, picture.samples.dtype, picture.full_scale, picture.traits
+    return picture.samples.shape, picture.samples.dtype, picture.full_scale, picture.traits, picture.nodata
 
 
 def stack(pictures: Sequence[Picture]) -> Picture:
@@ -80,6 +83,10 @@ def stack(pictures: Sequence[Picture]) -> Picture:
 
 
 def to_maps(picture: Picture, loading: Loading, workers: Workers) -> Maps:
+    if isinstance(loading.nodata, str):
+        picture = picture._replace(missing=None, nodata=None)
+    elif loading.nodata is not None:
+        picture = picture._replace(nodata=loading.nodata)
     maps = _to_floats(picture, loading, workers)
     if loading.gray:
         maps = to_luma(maps)
@@ -101,13 +108,21 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
     shape = (3 if picture.traits.grey else stored_channels, *samples.shape[2:])
     if alpha is not None and alpha.min() == picture.full_scale:
         alpha = None
+    codes = samples if picture.codes is None else picture.codes
+    nodata = as_sample(picture.nodata, codes.dtype)
+    has_missing = picture.missing is not None or nodata is not None
+    as_stored = samples.dtype == np.float32 and divisor == 1 and alpha is None and not has_missing
 
     def read(start: int, stop: int) -> np.ndarray:
         strip = samples[:, :, start:stop]
-        if strip.dtype == np.float32 and divisor == 1 and alpha is None and strip.strides[3] == 4:
+        if as_stored and strip.strides[3] == 4:
             strip = read_only(strip)
         else:
             strip = strip.astype(np.float32, order="C")
+        if picture.missing is not None:
+            np.copyto(strip, np.nan, where=picture.missing[:, :, start:stop])
+        if nodata is not None:
+            np.copyto(strip, np.nan, where=is_nodata(codes[:, :, start:stop], nodata))
         if alpha is not None:
             opacity = alpha[:, :, start:stop].astype(np.float32, order="C") / white
             if not picture.premultiplied:
@@ -121,7 +136,9 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
             strip /= np.float32(divisor)
         return np.broadcast_to(strip, (count, 3, *strip.shape[2:])) if picture.traits.grey else strip
 
-    traits = picture.traits._replace(brightness=picture.traits.brightness and divisor == picture.full_scale)
+    # The layers take `brightness` as a promise that every value is finite.
+    brightness = picture.traits.brightness and divisor == picture.full_scale and not has_missing
+    traits = picture.traits._replace(brightness=brightness)
     rows = rows_within(STRIP_BYTES, shape)
 
     @cache

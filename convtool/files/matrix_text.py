@@ -8,6 +8,7 @@ import numpy as np
 
 from convtool import limits
 from convtool.errors import ConvtoolError
+from convtool.files.matrix_labels import without_labels, without_r_margins
 from convtool.files.matrix_rows import (
     SPREADSHEET_ERROR,
     VALUE,
@@ -67,6 +68,7 @@ def parse_matrices(text: str, extension: str = "") -> Matrices:
     settings = SETTINGS.search(text)
     # A line of nothing but a comment does not part two kernels, as an empty line does.
     lines = [COMMENT.sub("", line) for line in text.split("\n") if not COMMENT.match(line.lstrip())]
+    lines = without_r_margins(lines)
     text = "\n".join(lines)
     if not re.search(r"\d", text):
         raise ConvtoolError("no numbers found")
@@ -190,11 +192,14 @@ def _leaf_rows(text: str) -> list[Row]:
 
 
 def _plain(lines: list[str], extension: str) -> list[np.ndarray]:
-    rows = without_titles(split_rows(lines, is_table=extension in ("csv", "tsv")))
+    is_table = extension in ("csv", "tsv")
+    rows = without_titles(without_labels(split_rows(lines, is_table), is_table))
     filled = [row for row in rows if row]
     if not filled:
         raise ConvtoolError("no numbers found")
-    if (scaled := _libvips(filled, extension)) is not None:
+    if (
+        scaled := _libvips(filled, extension, any(re.search(r"\d\s*;\s*[-+.\d]", line) for line in lines))
+    ) is not None:
         return [scaled]
     blocks = _blocks(rows)
     if len(blocks) > 1 and all(len(block) == len(block[0]) > 1 for block in blocks):
@@ -226,10 +231,15 @@ def _blocks(rows: list[Row]) -> list[list[Row]]:
     return blocks
 
 
-def _libvips(rows: list[Row], extension: str) -> np.ndarray | None:
+def _libvips(rows: list[Row], extension: str, has_semicolons: bool) -> np.ndarray | None:
     """A first row of width, height, and perhaps scale and offset."""
     header, body = rows[0], rows[1:]
     if not (body and 2 <= len(header) <= 4 and header[:2] == [str(len(body[0])), str(len(body))]):
+        return None
+    # `1 1;1` and `3 1;1 2 3` are ragged rows, which fit a header by chance.
+    is_thin = min(len(body), len(body[0])) == 1
+    by_chance = header[:2] == ["1", "1"] or (has_semicolons and (len(header) == 2 or is_thin))
+    if by_chance and extension not in ("con", "mat"):
         return None
     scale, offset = to_matrix([header + ["1", "0"][len(header) - 2 :]])[0, 2:]
     if len(header) == len(body[0]) and extension not in ("con", "mat"):

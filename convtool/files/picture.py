@@ -18,10 +18,13 @@ class Picture(NamedTuple):
     alpha: np.ndarray | None = None  # (N, 1, H, W), on the same scale
     premultiplied: bool = False
     ranges: np.ndarray | None = None  # (C, 2): the values that 0 and `full_scale` stand for
+    missing: np.ndarray | None = None  # bool (N, 1 or C, H, W), from a mask
+    nodata: float | None = None  # samples of this value are missing too
+    codes: np.ndarray | None = None  # what to compare with `nodata` instead, such as a palette's indices
 
 
 class Decoder:
-    """One open file. Only `decode` reads pixels."""
+    """One open file. Only `exact_shape` and `decode` read pixels."""
 
     kind = "image"
     is_stack = False  # every frame is data, not just the first
@@ -44,6 +47,10 @@ class Decoder:
 
     def shape(self, frame: int) -> Shape:
         raise NotImplementedError
+
+    def exact_shape(self, frame: int, shape: Shape) -> Shape:
+        """For a format whose header leaves the channels open. It is asked once `shape` is within limits."""
+        return shape
 
     def decode(self, frame: int) -> Picture:
         raise NotImplementedError

@@ -134,6 +134,8 @@ def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple
                 raise ConvtoolError(
                     f"{token[0]!r} has an empty argument; write no space after a comma or colon"
                 )
+            if kind == "conv":  # a number in quotes is a kernel, not a count of filters
+                arguments = re.sub(r"""^(?=["'][-+\d.]+["'](,|$))""", "kernel=", arguments)
             items = [re.sub(r""""([^"]*)"|'([^']*)'""", r"\1\2", item) for item in ITEM.findall(arguments)]
             built += KINDS[kind](items, context)
     if weights_path is not None and not any("key=" in token[0] for token in tokens):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import reference
 from conftest import CAT, DATA, array, photo, pixels
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from scipy import ndimage
 from skimage.filters import gabor_kernel
 
@@ -169,3 +169,32 @@ def test_random_weights_are_numpys(seed):
     for shape in [(2, 3, 9, 9), (7, 20_000), (1, 1)]:
         for drawn, expected in zip(ours.layer(shape), reference.draw(numpys, *shape), strict=True):
             np.testing.assert_array_equal(drawn, expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("key", [[], ["--key", "conv1"], ["--key", "conv1.weight"]])
+def test_trained_weights_in_an_npz_are_slid_as_written(cli, rng, key):
+    np.savez(
+        "w.npz", **{"conv1.weight": (weight := rng.normal(size=(2, 3, 3, 2))), "conv1.bias": np.zeros(2)}
+    )
+    x = photo("x.png").transpose(2, 0, 1)[None] / 255
+    maps = cli.maps("filter", "x.png", "-k", "w.npz", *key)
+    np.testing.assert_allclose(maps, reference.convolve(x, weight, correlate=True), atol=1e-5)
+    np.testing.assert_array_equal(
+        maps, cli.maps("run", "x.png", "--net", "conv:key=conv1", "--weights", "w.npz")
+    )
+
+
+@pytest.mark.parametrize(("layer", "value"), [("conv:'1'", 3), ('conv:"-0.5",mode=same', -1.5)])
+def test_a_number_in_quotes_is_a_kernel(cli, layer, value):
+    assert cli.maps("run", array("x.npy", [[3]]), "--net", layer).item() == value
+
+
+def test_the_line_that_converts_a_checkpoint(cli):
+    torch = pytest.importorskip("torch")
+    weight = torch.randn(2, 3, 3, 3).to(memory_format=torch.channels_last)
+    state = {"conv1.weight": weight, "tied": weight}
+    for checkpoint in (state, {"epoch": 3, "state_dict": state}):
+        torch.save(checkpoint, "w.pt")
+        line = cli.error("filter", CAT, "-k", "w.pt")
+        cli.shell(line[line.index("python -c") :].replace("CHECKPOINT", "w.pt"))
+        np.testing.assert_array_equal(load_file("weights.safetensors")["conv1.weight"], weight.numpy())

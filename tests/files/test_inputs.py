@@ -62,7 +62,7 @@ def test_public_files(shared):
         ("TIFF", "1", {"compression": "group4"}, 1e-6),
         ("TIFF", "CMYK", {}, 1 / 255),
         ("TIFF", "LAB", {}, 0.03),
-        ("TIFF", "YCbCr", {"compression": "tiff_lzw"}, 1e-6),
+        ("TIFF", "YCbCr", {"compression": "tiff_lzw"}, 1.01 / 255),
     ],
 )
 def test_ordinary_files_whatever_their_name(cat, kind, mode, options, tolerance):

@@ -119,15 +119,34 @@ def test_a_huge_grid_is_shrunk_by_area(rng, monkeypatch, capfd):
     assert_levels(pixels("grid.png"), reference.stretch(plane.reshape(40, 2, 60, 2).mean((1, 3))))
 
 
-@pytest.mark.parametrize(
-    ("options", "words"), [("--tile-size 20", "shrunk"), ("--scale 0:0.5", "clipped"), ("", "NaN")]
-)
+@pytest.mark.parametrize(("options", "words"), [("--tile-size 20", "shrunk"), ("", "NaN")])
 def test_a_grid_that_lost_more_is_refused(cli, rng, options, words):
     plane = rng.random((40, 40))
     plane[0, 0] = np.nan if words == "NaN" else 0
     cli("convert", array("x.npy", plane), "-o", "grid.png", *options.split())
     line = cli.error("pool", "grid.png", status=1)
     assert words in line and ".npy" in line
+
+
+def test_a_clipped_grid_is_read_as_drawn(cli, rng):
+    plane = rng.random((40, 40))
+    cli("convert", array("x.npy", plane), "-o", "grid.png", "--scale", "0:0.5")
+    np.testing.assert_allclose(convtool.load("grid.png")[0, 0], plane.clip(0, 0.5), atol=0.001)
+
+
+@pytest.mark.parametrize("change", ["none", "crop", "alpha", "first record only"])
+def test_a_sharpened_photo_is_an_ordinary_picture(cli, change):
+    cli("filter", CAT, "-k", "sharpen", "--per-channel", "-o", "sharp.png")
+    with Image.open("sharp.png") as image:
+        info = PngImagePlugin.PngInfo()
+        for key, text in list(image.text.items())[: 1 if change == "first record only" else None]:
+            info.add_text(key, text)
+        edited = image.crop((5, 9, 200, 100)) if change == "crop" else image.copy()
+    if change != "none":
+        edited.convert("RGBA" if change == "alpha" else "RGB").save("sharp.png", pnginfo=info)
+    edited.save("plain.bmp")
+    np.testing.assert_array_equal(cli.grid("pool", "sharp.png"), cli.grid("pool", "plain.bmp"))
+    np.testing.assert_array_equal(convtool.load("sharp.png"), convtool.load("plain.bmp"))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import io
 import math
+import os
+from functools import cached_property
 from typing import IO
 
 import numpy as np
@@ -9,8 +11,11 @@ from numpy.lib import format as npy
 
 from convtool import limits
 from convtool.errors import ConvtoolError
-from convtool.files.picture import Decoder, Picture, from_pixels, require_real
+from convtool.files.picture import Decoder, Picture, from_pixels, full_scale_of, require_real
 from convtool.terms import Shape
+
+SCANNED_VALUES = 1 << 20
+_ranges: dict[object, tuple[int, int]] = {}  # by file, since the frames of one stack go to many jobs
 
 
 def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -35,26 +40,69 @@ class Npy(Decoder):
             raise ConvtoolError(f"its shape is {self.stored}; save maps as (H,W), (C,H,W) or (N,C,H,W)")
         if self.stream.seek(0, io.SEEK_END) < self.start + math.prod(self.stored) * self.dtype.itemsize:
             raise ValueError(f"it is too short for its shape, {self.stored}")
-        is_grey = len(self.stored) == 2 and self.dtype.char in "BH"
-        self.is_image = is_grey or (
-            len(self.stored) == 3 and self.stored[2] in (3, 4) and min(self.stored[:2]) > 4
-        )
+        self.is_image = _holds_images(self.stored, self.dtype)
+        self.frame_shape = self.stored[-3:]
 
     def frame_count(self) -> int:
         return self.stored[0] if len(self.stored) == 4 else 1
 
     def shape(self, frame: int) -> Shape:
-        return (3, *self.stored[:2]) if self.is_image else (1, 1, *self.stored)[-3:]
+        return (3, *self.frame_shape[:2]) if self.is_image else (1, 1, *self.stored)[-3:]
 
     def decode(self, frame: int) -> Picture:
-        if isinstance(self.stream, io.BytesIO):
-            values = np.frombuffer(self.stream.getvalue(), self.dtype, math.prod(self.stored), self.start)
+        if self.fortran:
+            array = self.interleaved[frame]
         else:
-            values = np.asarray(np.memmap(self.stream, self.dtype, "r", self.start, math.prod(self.stored)))
-        array = values.reshape(self.stored, order="F" if self.fortran else "C")
-        if self.is_image:
+            size = math.prod(self.frame_shape)
+            array = self._read(frame * size, size).reshape(self.frame_shape)
+        if not self.is_image:
+            return Picture(array[(None,) * (4 - array.ndim)])
+        if self.dtype.kind not in "iu" or self.dtype.char in "BbH":
             return from_pixels(array)
-        return Picture(array[(None,) * (4 - array.ndim)][frame : frame + 1])
+        # NumPy's default integers, and the like: the type says nothing of the picture's depth.
+        low, high = self._range()
+        bits = max(high, -low).bit_length()
+        full_scale = min(2 ** (8 if bits <= 8 else max(bits, 16)) - 1, full_scale_of(self.dtype))
+        return from_pixels(array.astype(np.uint8) if low >= 0 and bits <= 8 else array, full_scale)
+
+    def _read(self, first: int, count: int) -> np.ndarray:
+        """Not mapped, since a file that is then rewritten would end the process."""
+        values = np.empty(count, self.dtype)
+        self.stream.seek(self.start + first * self.dtype.itemsize)
+        if self.stream.readinto(values.view(np.uint8)) < values.nbytes:  # type: ignore[attr-defined]
+            raise ValueError("it became shorter while it was read")
+        return values
+
+    @cached_property
+    def interleaved(self) -> np.ndarray:
+        """Every frame, since Fortran order spreads each over the whole file."""
+        whole = self._read(0, math.prod(self.stored)).reshape(self.stored, order="F")
+        return whole if whole.ndim == 4 else whole[None]
+
+    def _range(self) -> tuple[int, int]:
+        """Of the whole file, so that a dark frame is on the scale of the others."""
+        key: object = self
+        if not isinstance(self.stream, io.BytesIO):
+            status = os.fstat(self.stream.fileno())
+            key = (self.name, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+        if (known := _ranges.get(key)) is None:
+            low, high, size = 0, 0, math.prod(self.stored)
+            for first in range(0, size, SCANNED_VALUES):
+                values = self._read(first, min(SCANNED_VALUES, size - first))
+                low, high = min(low, int(values.min())), max(high, int(values.max()))
+            known = low, high
+            if self.frame_count() > 1:
+                _ranges.clear()
+                _ranges[key] = known
+        return known
+
+
+def _holds_images(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    if len(shape) < 3:
+        return len(shape) == 2 and dtype.char in "BH"
+    # As convtool writes maps that are 4 wide.
+    is_ours = len(shape) == 4 and (shape[0], shape[3], dtype.char) == (1, 4, "f")
+    return shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and not is_ours
 
 
 class Text(Decoder):

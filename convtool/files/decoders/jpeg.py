@@ -1,50 +1,86 @@
-"""JPEG. simplejpeg decodes straight into an array; Pillow reads the rarer kinds."""
+"""JPEG. simplejpeg is quick and strict; what it refuses gets a slower, second opinion."""
 
-import re
-from contextlib import suppress
+import struct
+from itertools import takewhile
 
+import numpy as np
 import simplejpeg
 
+from convtool.errors import ConvtoolError
+from convtool.files.decoders.colours import from_cmyk
+from convtool.files.decoders.jpeg_segments import (
+    FRAME_HEADERS,
+    PROGRESSIVE,
+    SCAN,
+    check_progression,
+    decode_whole,
+    segments,
+)
 from convtool.files.decoders.pillow import PillowDecoder
 from convtool.files.orientation import EXIF_HEADER, orientation_in, upright_shape
 from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
-LAYOUTS = {"Gray": "GRAY", "YCbCr": "RGB", "RGB": "RGB"}
-SEGMENT = re.compile(rb"[^\xff]*+\xff++([^\xda])(..)", re.DOTALL)  # marker and length, up to the pixels
-LOST_PIXELS = ("premature end", "bad huffman", "instead of rst")
+LAYOUTS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
+APP1, APP2 = 0xE1, 0xE2
 
 
 class Jpeg(PillowDecoder):
+    """Pillow only finds the further pictures of an MPO."""
+
     kind, plugin = "JPEG", ("JpegImagePlugin", "jpeg_factory")
 
     def read_header(self) -> None:
         self.content = self.stream.read()
-        self.layout: str | None = None
-        with suppress(ValueError, KeyError):  # unusual sampling, for one
-            self.height, self.width, space, _ = simplejpeg.decode_jpeg_header(self.content)
-            self.layout = LAYOUTS.get(space)
+        self.first = _Frame(self.content)
 
-    def orientation(self) -> int:
-        at = 2
-        while segment := SEGMENT.match(self.content, at):
-            at = segment.start(2) + max(2, int.from_bytes(segment[2]))
-            if segment[1] == b"\xe1" and self.content.startswith(EXIF_HEADER, segment.end()):
-                return orientation_in(self.content[segment.end() : at])
-        return 1
+    def frame_count(self) -> int:
+        return super().frame_count() if self.first.lists_others else 1
+
+    def _frame(self, frame: int) -> "_Frame":
+        if not frame:
+            return self.first
+        self._seek(frame)
+        return _Frame(self.content[self.image.offset :])  # type: ignore[attr-defined]
 
     def shape(self, frame: int) -> Shape:
-        if frame or self.layout is None:
-            return super().shape(frame)
-        return upright_shape(self.height, self.width, self.orientation())
+        chosen = self._frame(frame)
+        return upright_shape(chosen.height, chosen.width, chosen.orientation)
 
     def decode(self, frame: int) -> Picture:
-        if frame or self.layout is None:
-            return super().decode(frame)
+        chosen = self._frame(frame)
+        pixels, top = chosen.pixels(), 2**chosen.bits - 1
+        if chosen.samples == 4:
+            pixels = from_cmyk(np.subtract(top, pixels, out=pixels), top)  # JPEG stores 0 for full ink
+        return from_pixels(pixels, top, chosen.orientation)
+
+
+class _Frame:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        parts = list(takewhile(lambda part: part.marker != SCAN, segments(content)))
+        header = next((part for part in parts if part.marker in FRAME_HEADERS), None)
+        if header is None:
+            raise ValueError("it has no frame header")
+        self.is_progressive = header.marker in PROGRESSIVE
+        self.bits, self.height, self.width, self.samples = struct.unpack_from(">BHHB", content, header.start)
+        if self.samples not in LAYOUTS:
+            raise ConvtoolError(f"unsupported JPEG of {self.samples} samples a pixel; save it as TIFF")
+        exifs = [
+            part for part in parts if part.marker == APP1 and content.startswith(EXIF_HEADER, part.start)
+        ]
+        self.orientation = orientation_in(content[exifs[0].start : exifs[0].stop]) if exifs else 1
+        self.lists_others = any(
+            part.marker == APP2 and content.startswith(b"MPF\0", part.start) for part in parts
+        )
+
+    def pixels(self) -> np.ndarray:
+        if self.is_progressive:
+            check_progression(self.content, self.samples)
         try:
-            pixels = simplejpeg.decode_jpeg(self.content, self.layout)
-        except ValueError as complaint:
-            if any(words in str(complaint).lower() for words in LOST_PIXELS):
-                raise
-            return super().decode(frame)  # it also refuses harmless flaws, such as stray bytes
-        return from_pixels(pixels, orientation=self.orientation())
+            return np.asarray(simplejpeg.decode_jpeg(self.content, LAYOUTS[self.samples]))
+        except ValueError:
+            # Damage, or else 12 bits, unusual sampling, or a harmless flaw such as stray bytes.
+            from imagecodecs import jpeg8_decode
+
+            return decode_whole(self.content, jpeg8_decode)

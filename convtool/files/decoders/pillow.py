@@ -13,8 +13,8 @@ from convtool.terms import Shape
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-HEX_EXIF = "Raw profile type exif"
 BAND_PIXELS = 1 << 18
+RUN_LENGTHS, END_OF_BITMAP = (1, 2), b"\0\1"  # in BMP
 
 
 class PillowDecoder(Decoder):
@@ -31,13 +31,7 @@ class PillowDecoder(Decoder):
         return int(getattr(self.image, "n_frames", 1))
 
     def orientation(self) -> int:
-        info = self.image.info
-        if "exif" not in info and HEX_EXIF not in info:
-            return 1
-        # ImageMagick keeps a PNG's EXIF as hexadecimal text, under three lines of heading.
-        return orientation_in(
-            info.get("exif") or bytes.fromhex("".join(info.get(HEX_EXIF, "").split("\n")[3:]))
-        )
+        return orientation_in(self.image.info.get("exif") or b"")
 
     def _seek(self, frame: int) -> None:
         if frame != self.image.tell():
@@ -75,13 +69,14 @@ def pixels_of(image: "Image", mode: str) -> np.ndarray:
     return pixels
 
 
-class WebP(PillowDecoder):
-    kind, plugin = "WebP", ("WebPImagePlugin", "WebPImageFile")
-
-
-class Gif(PillowDecoder):
-    kind, plugin = "GIF", ("GifImagePlugin", "GifImageFile")
-
-
 class Bmp(PillowDecoder):
     kind, plugin = "BMP", ("BmpImagePlugin", "BmpImageFile")
+
+    def decode(self, frame: int) -> Picture:
+        if self.image.info.get("compression") in RUN_LENGTHS:
+            self.stream.seek(0)
+            content = self.stream.read()
+            # Two zeros end a line, so a zeroed tail would pass for blank ones.
+            if content.endswith(bytes(3)) and not content.rstrip(b"\0").endswith(END_OF_BITMAP):
+                raise ValueError("it ends in zeros")
+        return super().decode(frame)

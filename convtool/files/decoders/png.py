@@ -1,80 +1,92 @@
 """PNG of every depth, and the grids that convtool wrote."""
 
+import logging
 import struct
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
-from PIL import Image
+from imagecodecs import png_decode
 
 from convtool.files import grid_record
-from convtool.files.decoders.pillow import PillowDecoder, pixels_of
-from convtool.files.picture import Picture, from_pixels
+from convtool.files.decoders import apng
+from convtool.files.decoders.png_chunks import chunks, decode_chunks, key_of, text_of
+from convtool.files.orientation import orientation_in, upright_shape
+from convtool.files.picture import Decoder, Picture, from_pixels
+from convtool.files.png_stream import GREY, PALETTE, RGB
 from convtool.terms import Shape
 
-GREY = 0
-PLAIN_MODES = {(8, GREY, 0): "L", (8, 2, 0): "RGB"}  # by depth, colour type and interlacing
-IGNORED_CHUNKS = {b"IHDR", b"pHYs", b"gAMA", b"cHRM", b"sRGB", b"tIME", b"bKGD"}
-TINY_BYTES = 1 << 13
+HEX_EXIF = "Raw profile type exif"
+TEXT_KEYS = (HEX_EXIF, grid_record.LAYOUT_KEY, grid_record.RANGES_KEY)
+GRID_PLANES = {(8, GREY): 1, (8, PALETTE): 1, (8, RGB): 3}  # by depth and colour type
+
+# libpng remarks on every interlaced file, and Python prints what no handler takes.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-class Png(PillowDecoder):
-    kind, plugin = "PNG", ("PngImagePlugin", "PngImageFile")
-    grid: grid_record.GridLayout | None = None
+class Png(Decoder):
+    kind = "PNG"
 
     def read_header(self) -> None:
-        head = self.stream.read(TINY_BYTES)
-        self.width, self.height, self.depth, self.colour_type, lacing = struct.unpack_from(
-            ">IIBBxxB", head, 16
-        )
-        # Opening a tiny file with Pillow takes longer than decoding it, so hand over just its pixels.
-        self.mode = PLAIN_MODES.get((self.depth, self.colour_type, lacing))
-        self.deflated = _pixels_alone(head) if self.mode else None
-        if self.deflated is None and (text := self.image.info.get(grid_record.LAYOUT_KEY)) is not None:
-            self.grid = grid_record.read_layout(text)
+        self.texts: dict[str, str] = {}
+        self.orientation, self.frames, self.transparent = 1, 0, False
+        self.animation: Iterator[np.ndarray] | None = None
+        self.next_frame = 0
+        for kind, content in chunks(self.stream, unread=(b"IDAT", b"fdAT")):
+            if kind == b"IHDR":
+                self.header = content
+            elif kind == b"IDAT":
+                self.frames = self.frames or 1
+            elif kind == b"fcTL":
+                self.frames += 1
+            elif kind == b"tRNS":
+                self.transparent = True
+            elif kind == b"eXIf":
+                self.orientation = orientation_in(content)
+            elif kind in (b"tEXt", b"zTXt", b"iTXt") and (key := key_of(content)) in TEXT_KEYS:
+                self.texts[key] = text_of(kind, content)
+        self.width, self.height, self.depth, self.colour_type = struct.unpack_from(">IIBB", self.header)
+        if HEX_EXIF in self.texts and self.orientation == 1:
+            # ImageMagick keeps EXIF as hexadecimal text, under three lines of heading.
+            self.orientation = orientation_in(bytes.fromhex("".join(self.texts[HEX_EXIF].split("\n")[3:])))
+        self.grid = None
+        if grid_record.LAYOUT_KEY in self.texts:
+            plain = self.orientation == 1 and not self.transparent
+            planes = GRID_PLANES.get((self.depth, self.colour_type)) if plain else None
+            self.grid = grid_record.layout_to_read(self.texts, (self.height, self.width), planes)
+
+    def frame_count(self) -> int:
+        return self.frames
 
     def shape(self, frame: int) -> Shape:
-        if self.deflated is not None:
-            return 3, self.height, self.width
-        if self.grid is None:
-            return super().shape(frame)
-        self.grid.check_readable(self.height, self.width, self.image.mode)
-        return self.grid.shape
+        return self.grid.shape if self.grid else upright_shape(self.height, self.width, self.orientation)
 
     def decode(self, frame: int) -> Picture:
-        if self.mode and self.deflated is not None:
-            image = Image.frombytes(self.mode, (self.width, self.height), self.deflated, "zip", self.mode)
-            return from_pixels(np.frombuffer(image.tobytes(), np.uint8).reshape(self.height, self.width, -1))
-        if self.grid is not None:
-            pixels = pixels_of(self.image, self.image.mode)
-            return self.grid.read_maps(pixels, self.image.info.get(grid_record.RANGES_KEY))
-        shallow = self.depth < 8 and self.colour_type == GREY
-        # Pillow cuts 16-bit colour to 8 bits, and misses the transparent level of shallow grey.
-        if frame == 0 and (self.depth == 16 or (shallow and "transparency" in self.image.info)):
-            picture = self._decode_deep()
-        else:
-            picture = super().decode(frame)
-        if shallow and picture.alpha is None:
+        if self.grid:
+            levels = self._palette_indices() if self.colour_type == PALETTE else self._still()
+            return self.grid.read_maps(np.atleast_3d(levels), self.texts.get(grid_record.RANGES_KEY))
+        pixels = self._shown(frame) if frame else self._still()
+        if self.depth < 8 and self.colour_type == GREY and not self.transparent:
             top = 2**self.depth - 1
-            return picture._replace(samples=picture.samples // (255 // top), full_scale=top)
-        return picture
+            pixels //= 255 // top  # libpng stretched them to 8 bits
+            return from_pixels(pixels, top, self.orientation)
+        return from_pixels(pixels, orientation=self.orientation)
 
-    def _decode_deep(self) -> Picture:
-        import imagecodecs
-
+    def _still(self) -> np.ndarray:
         self.stream.seek(0)
-        content = self.stream.read()
-        if b"eXIf" in content and "exif" not in self.image.info:
-            self.image.load()  # the chunk may follow the pixels
-        return from_pixels(imagecodecs.png_decode(content), orientation=self.orientation())
+        return png_decode(self.stream.read())
 
+    def _palette_indices(self) -> np.ndarray:
+        as_grey = self.header[:9] + bytes([GREY]) + self.header[10:]
+        return decode_chunks(
+            [(b"IHDR", as_grey), *(part for part in chunks(self.stream) if part[0] == b"IDAT")]
+        )
 
-def _pixels_alone(content: bytes) -> bytes | None:
-    """The deflated pixels, if this is a whole file with nothing else that bears on them."""
-    at, deflated = 8, b""
-    while at + 12 <= len(content):
-        length, kind = struct.unpack_from(">I4s", content, at)
-        if kind == b"IDAT":
-            deflated += content[at + 8 : at + 8 + length]
-        elif kind not in IGNORED_CHUNKS:
-            return deflated if kind == b"IEND" else None
-        at += length + 12
-    return None
+    def _shown(self, frame: int) -> np.ndarray:
+        """Frames build on each other, so go on from the last one that was asked for."""
+        animation, self.animation = self.animation, None  # after an error, start again
+        if animation is None or frame < self.next_frame:
+            animation, self.next_frame = apng.frames(self.stream), 0
+        pixels = next(islice(animation, frame - self.next_frame, None))
+        self.animation, self.next_frame = animation, frame + 1
+        return pixels

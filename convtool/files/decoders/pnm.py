@@ -1,8 +1,10 @@
 """PBM, PGM, PPM, PAM and PFM."""
 
+import numpy as np
 from netpbmfile import NetpbmFile
 
 from convtool.errors import ConvtoolError
+from convtool.files.decoders.colours import from_cmyk
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
@@ -12,9 +14,10 @@ class Pnm(Decoder):
 
     def read_header(self) -> None:
         self.file = NetpbmFile(self.stream)
+        self.is_cmyk = self.file.tupltype.startswith("CMYK") and self.file.depth >= 4
 
     def shape(self, frame: int) -> Shape:
-        if self.file.depth > 4:
+        if self.file.depth > 4 + self.is_cmyk:
             raise ConvtoolError(f"it has {self.file.depth} samples a pixel; save it as TIFF or .npy")
         return 3, self.file.height, self.file.width
 
@@ -25,4 +28,7 @@ class Pnm(Decoder):
             return from_pixels(~pixels)  # 1 is ink
         if pixels.dtype.kind == "f":
             return from_pixels(pixels[::-1])  # stored bottom row first
+        if self.is_cmyk:
+            pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+            pixels = np.dstack([from_cmyk(pixels[..., :4], file.maxval), pixels[..., 4:]])
         return from_pixels(pixels, file.maxval)

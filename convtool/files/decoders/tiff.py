@@ -1,61 +1,60 @@
 """TIFF of any depth and layout, through tifffile."""
 
-import struct
-from collections.abc import Sequence
-from functools import cached_property
+import logging
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from convtool.errors import ConvtoolError
-from convtool.files.decoders.pillow import PillowDecoder
-from convtool.files.decoders.tiff_colours import COLOUR_MODELS
+from convtool.files.decoders import tiff_bands
+from convtool.files.decoders.pillow import PillowDecoder, pixels_of
+from convtool.files.decoders.tiff_bands import GREYS, Extras
+from convtool.files.decoders.tiff_colours import colour_model
+from convtool.files.decoders.tiff_damage import check_chain, check_pixels, check_tags
+from convtool.files.decoders.tiff_frames import Frames, read_pixels
+from convtool.files.nodata import as_sample
 from convtool.files.orientation import upright, upright_shape
-from convtool.files.picture import Picture, from_pixels, full_scale_of, require_real
+from convtool.files.picture import Picture, from_pixels, require_real
 from convtool.terms import Shape
 
-GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-NEW_JPEG = 7
 DNG_VERSION_TAG = 50706
+
+# tifffile logs what is checked here, and Python prints what no handler takes.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Tiff(PillowDecoder):
+    """Pillow reads only the subsampled YCbCr that tifffile cannot."""
+
     kind, plugin, is_stack = "TIFF", ("TiffImagePlugin", "TiffImageFile"), True
 
     def read_header(self) -> None:
         self.file: Any = tifffile.TiffFile(self.stream, is_lsm=False, is_ndpi=False, is_scanimage=False)
-        pages, layout, handle = self.file.pages, self.file.tiff, self.file.filehandle
-        if DNG_VERSION_TAG in pages.first.tags or pages.first.is_reduced and pages.first.subifds:  # noqa: RUF021
+        self.known_extras: dict[int, Extras] = {}
+        first = self.file.pages.first
+        if DNG_VERSION_TAG in first.tags or (first.is_reduced and first.subifds):
             raise ConvtoolError("unsupported camera raw file; develop it to TIFF or JPEG first")
-        # tifffile only logs a broken chain of pages, and would hand over part of the stack.
-        handle.seek(pages.next_page_offset or 0)
-        if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0] >= handle.size:
-            raise ValueError(f"it ends after page {len(pages)}")
+        check_chain(self.file)
 
     @cached_property
-    def page_numbers(self) -> Sequence[int]:
-        """Every page but the thumbnails. Where the first 16 hold none, the rest are not parsed to see."""
-        pages = self.file.pages
-        if not any(pages[number].is_reduced for number in range(min(16, len(pages)))):
-            return range(len(pages))
-        return [number for number in range(len(pages)) if not pages[number].is_reduced] or [0]
-
-    @cached_property
-    def unlisted_frames(self) -> int:
-        """ImageJ lists only the first page of a large stack; the others follow its pixels."""
-        unlisted = self.file.is_imagej and len(self.file.pages) == 1 and self.file.pages.first.is_final
-        return int(self.file.imagej_metadata.get("images", 1)) - 1 if unlisted else 0
+    def frames(self) -> Frames:
+        return Frames(self.file)
 
     def frame_count(self) -> int:
-        if self.unlisted_frames * self.file.pages.first.nbytes > self.file.filehandle.size:
-            raise ValueError("it ends before its last frame")
-        return len(self.page_numbers) + self.unlisted_frames
+        return self.frames.count
 
     def _page(self, frame: int) -> Any:
-        return self.file.pages[0 if self.unlisted_frames else self.page_numbers[frame]]
+        page = self.file.pages[self.frames[frame].page]
+        check_tags(page)
+        return page
+
+    def _extras(self, page: Any) -> Extras:
+        if page.index not in self.known_extras:
+            self.known_extras[page.index] = tiff_bands.extras_of(page)
+        return self.known_extras[page.index]
 
     def shape(self, frame: int) -> Shape:
         page = self._page(frame)
@@ -66,64 +65,75 @@ class Tiff(PillowDecoder):
             raise ConvtoolError("unsupported kind of TIFF sample; save it as plain pages of 8, 16 or 32 bits")
         require_real(page.dtype)
         _, height, width = upright_shape(page.imagelength, page.imagewidth, _orientation(page))
-        return page.samplesperpixel if _is_multichannel(page) else 3, height, width
+        return max(3, page.samplesperpixel), height, width
+
+    def exact_shape(self, frame: int, shape: Shape) -> Shape:
+        page = self._page(frame)
+        bands = len(self._extras(page).bands)
+        return (bands + (1 if bands and page.photometric in GREYS else 3), *shape[1:])
 
     def decode(self, frame: int) -> Picture:
         page = self._page(frame)
-        ends = np.add(page.dataoffsets, page.databytecounts, dtype=np.float64)
-        if ends.max() > self.file.filehandle.size and page.compression != 1:
-            raise ValueError("it ends before its pixels do")
-        if page.photometric == PHOTOMETRIC.YCBCR and page.compression != NEW_JPEG:
-            self.image.seek(self.page_numbers[frame])
-            self.image.load()  # which turns it upright, and so may change its size
-            return super().decode(self.page_numbers[frame])
-        pixels = self._pixels(page, frame)
-        bits = page.bitspersample
-        packed = pixels.dtype.kind == "u" and isinstance(bits, int)
-        full_scale = 2.0**bits - 1 if packed else full_scale_of(pixels.dtype)
-        if _is_multichannel(page):
-            return Picture(upright(pixels.transpose(2, 0, 1)[None], _orientation(page)), full_scale)
-        if page.photometric not in COLOUR_MODELS:
-            name = getattr(page.photometric, "name", page.photometric)
-            raise ConvtoolError(f"unsupported TIFF colour model {name}; save it as grey or RGB")
-        colours, convert = COLOUR_MODELS[page.photometric]
-        extras = page.extrasamples or (EXTRASAMPLE.UNASSALPHA,) * (pixels.shape[2] - colours)
-        alphas = [index for index, extra in enumerate(extras) if extra in ALPHAS][:1]
-        colour, colour_scale = convert(page, pixels[..., :colours], full_scale)
-        picture = from_pixels(colour, colour_scale, _orientation(page))
-        if not alphas:
-            return picture
-        alpha = upright(pixels[None, None, ..., colours + alphas[0]], _orientation(page))
-        alpha = alpha if colour_scale == full_scale else alpha * np.float32(colour_scale / full_scale)
-        return picture._replace(alpha=alpha, premultiplied=extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA)
+        extras, nodata = self._extras(page), tiff_bands.nodata_of(page, self.name)
+        if page.photometric == PHOTOMETRIC.YCBCR and _needs_libtiff(page):
+            check_pixels(page)
+            self.image.seek(page.index)
+            self.image.load()  # which turns it upright
+            return from_pixels(pixels_of(self.image, "RGB"))._replace(nodata=nodata)
+        page.nodata = as_sample(nodata, page.dtype) or 0  # what tifffile puts in tiles that were left out
+        pixels = read_pixels(page, self.frames[frame].place)
+        picture = _picture(page, pixels, extras)._replace(nodata=nodata)
+        missing = self._missing(frame, page, pixels, extras)
+        return picture if missing is None else picture._replace(missing=_planes(page, missing))
 
-    def orientation(self) -> int:
-        return 1  # on Pillow's path, which turns a TIFF by itself
+    def _missing(self, frame: int, page: Any, pixels: np.ndarray, extras: Extras) -> np.ndarray | None:
+        own = self.frames[frame].mask
+        mask = (
+            tiff_bands.masked_beside(page, self.name)
+            if own is None
+            else tiff_bands.masked_by(self.file.pages[own], page)
+        )
+        masks = [] if mask is None else [mask]
+        if extras.mask is not None:
+            masks = [each if each.shape[2] == 1 else np.delete(each, extras.mask, 2) for each in masks]
+            masks.append(pixels[..., extras.mask, None] == 0)
+        missing = reduce(np.logical_or, masks) if masks else None
+        return missing if missing is not None and missing.any() else None
 
-    def _pixels(self, page: Any, frame: int) -> np.ndarray:
-        """(H, W, S), whether the planes are stored together or apart."""
-        if self.unlisted_frames:
-            self.file.filehandle.seek(page.dataoffsets[0] + frame * page.nbytes)
-            stored = self.file.filehandle.read_array(page.dtype.newbyteorder(self.file.byteorder), page.size)
-        elif page.bitspersample == 24 and page.dtype.kind == "u":
-            stored = self._three_byte_integers(page)
-        else:
-            stored = page.asarray()
-        planes = stored.reshape(page.shaped)[:, 0]
-        return np.asarray(planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0))
 
-    def _three_byte_integers(self, page: Any) -> np.ndarray:
-        """tifffile unpacks these in the wrong byte order."""
-        strips = self.file.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
-        content = b"".join(tifffile.TIFF.DECOMPRESSORS[page.compression](strip) for strip, _ in strips)
-        places = np.array([1, 1 << 8, 1 << 16], np.uint32)[:: 1 if self.file.byteorder == "<" else -1]
-        return np.asarray(np.frombuffer(content, np.uint8, 3 * page.size).reshape(-1, 3) @ places)
+def _picture(page: Any, pixels: np.ndarray, extras: Extras) -> Picture:
+    count, convert = colour_model(page)
+    stored, stored_scale = pixels[..., :count], tiff_bands.full_scale_of_page(page)
+    colour = stored if extras.bands and page.photometric in GREYS else convert(page, stored, stored_scale)
+    full_scale = 255 if page.photometric == PHOTOMETRIC.PALETTE else stored_scale
+
+    def beside_colour(samples: np.ndarray) -> np.ndarray:
+        return samples if full_scale == stored_scale else samples * np.float32(full_scale / stored_scale)
+
+    if extras.bands:
+        if colour is not stored or extras.mask is not None:
+            pixels = np.dstack([colour, beside_colour(pixels[..., list(extras.bands)])])
+        return Picture(_planes(page, pixels), full_scale)
+    picture = from_pixels(colour, full_scale, _orientation(page))
+    if count == 1 and colour is not stored:
+        picture = picture._replace(codes=_planes(page, stored))
+    if extras.alpha is None:
+        return picture
+    alpha = _planes(page, beside_colour(pixels[..., extras.alpha, None]))
+    return picture._replace(alpha=alpha, premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples)
+
+
+def _needs_libtiff(page: Any) -> bool:
+    subsampled = page.tags.valueof("YCbCrSubSampling", (2, 2)) != (1, 1)
+    return bool(
+        page.compression == COMPRESSION.OJPEG or (subsampled and page.compression != COMPRESSION.JPEG)
+    )
 
 
 def _orientation(page: Any) -> int:
     return int(page.tags.valueof("Orientation", 1))
 
 
-def _is_multichannel(page: Any) -> bool:
-    with_alpha = page.samplesperpixel == 2 and any(extra in ALPHAS for extra in page.extrasamples)
-    return page.photometric in GREYS and page.samplesperpixel > 1 and not with_alpha
+def _planes(page: Any, pixels: np.ndarray) -> np.ndarray:
+    """From (H, W, S) to an upright (1, S, H, W)."""
+    return upright(pixels.transpose(2, 0, 1)[None], _orientation(page))

@@ -4,67 +4,63 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
-D50_WHITE = np.array([0.9642, 1, 0.8249], np.float32)
-SRGB_FROM_XYZ_D50 = np.array(
-    [
-        [3.1338561, -1.6168667, -0.4906146],
-        [-0.9787684, 1.9161415, 0.0334540],
-        [0.0719453, -0.2289914, 1.4052427],
-    ],
-    np.float32,
-)
+from convtool.errors import ConvtoolError
+from convtool.files.decoders.colours import from_cmyk, from_lab, from_ycbcr
 
-Converted = tuple[np.ndarray, float]  # (H, W, S) samples, and their full scale
+Conversion = Callable[[Any, np.ndarray, float], np.ndarray]  # of a page's (H, W, S) samples, at their scale
+REFERENCE_LEVELS_TAG, LUMA_WEIGHTS_TAG = 532, 529
 
 
-def _unchanged(page: Any, samples: np.ndarray, full_scale: float) -> Converted:
-    return samples, full_scale
+def _unchanged(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
+    return samples
 
 
-def _inverted(page: Any, samples: np.ndarray, full_scale: float) -> Converted:
+def _inverted(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
     if samples.dtype.kind == "u":
-        return samples ^ samples.dtype.type(2**page.bitspersample - 1), full_scale
-    return 1 - samples if samples.dtype.kind == "f" else ~samples, full_scale
+        return np.asarray(samples ^ samples.dtype.type(2**page.bitspersample - 1))
+    return 1 - samples if samples.dtype.kind == "f" else ~samples
 
 
-def _from_palette(page: Any, samples: np.ndarray, full_scale: float) -> Converted:
+def _from_palette(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
+    """In 8 bits, whatever the depth of the indices."""
     # As libtiff reads it: the high byte, unless the writer put 8-bit colours in the 16-bit table.
     table = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-    return table.astype(np.uint8)[samples[..., 0].astype(np.uint16)], 255
+    return np.asarray(table.astype(np.uint8)[samples[..., 0].astype(np.uint16)])
 
 
-def _from_cmyk(page: Any, samples: np.ndarray, full_scale: float) -> Converted:
-    unprinted = 1 - samples / np.float32(full_scale)
-    return _at_depth_of(samples, unprinted[..., :3] * unprinted[..., 3:])
-
-
-def _from_lab(page: Any, samples: np.ndarray, full_scale: float) -> Converted:
-    lightness = (samples[..., :1] * np.float32(100 / full_scale) + 16) / 116
-    opponents = samples[..., 1:].astype(f"i{samples.itemsize}") / np.float32(256 ** (samples.itemsize - 1))
-    roots = lightness + opponents @ np.array([[1 / 500, 0, 0], [0, 0, -1 / 200]], np.float32)
-    xyz = np.where(roots > 6 / 29, roots**3, 3 * (6 / 29) ** 2 * (roots - 4 / 29)) * D50_WHITE
-    linear = (xyz @ SRGB_FROM_XYZ_D50.T).clip(0, 1)
-    return _at_depth_of(
-        samples, np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+def _from_ycbcr(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
+    together = page.planarconfig == PLANARCONFIG.CONTIG and page.samplesperpixel == 3
+    if page.compression == COMPRESSION.JPEG and together:
+        return samples  # the JPEG decoder saw all three, and gave RGB
+    return from_ycbcr(
+        samples, full_scale, _fractions(page, REFERENCE_LEVELS_TAG), _fractions(page, LUMA_WEIGHTS_TAG)
     )
 
 
-def _at_depth_of(samples: np.ndarray, rgb: np.ndarray) -> Converted:
-    if samples.dtype not in (np.uint8, np.uint16):
-        return rgb, 1
-    top = np.iinfo(samples.dtype).max
-    return np.rint(rgb * top).astype(samples.dtype), top
+def _fractions(page: Any, tag: int) -> np.ndarray | None:
+    if (terms := page.tags.valueof(tag)) is None:
+        return None
+    if not all(terms[1::2]):
+        raise ValueError("its YCbCr settings divide by zero")
+    return np.asarray(np.divide(terms[::2], terms[1::2]))
 
 
-COLOUR_MODELS: dict[int, tuple[int, Callable[[Any, np.ndarray, float], Converted]]] = {
+COLOUR_MODELS: dict[int, tuple[int, Conversion]] = {
     PHOTOMETRIC.MINISBLACK: (1, _unchanged),
     PHOTOMETRIC.MINISWHITE: (1, _inverted),
     PHOTOMETRIC.PALETTE: (1, _from_palette),
     PHOTOMETRIC.RGB: (3, _unchanged),
-    PHOTOMETRIC.YCBCR: (3, _unchanged),  # inside JPEG, whose decoder gives RGB
-    PHOTOMETRIC.CIELAB: (3, _from_lab),
-    PHOTOMETRIC.SEPARATED: (4, _from_cmyk),
+    PHOTOMETRIC.YCBCR: (3, _from_ycbcr),
+    PHOTOMETRIC.CIELAB: (3, lambda page, samples, full_scale: from_lab(samples, full_scale)),
+    PHOTOMETRIC.SEPARATED: (4, lambda page, samples, full_scale: from_cmyk(samples, full_scale)),
 }
-"""The number of samples that each model takes, and its conversion."""
+
+
+def colour_model(page: Any) -> tuple[int, Conversion]:
+    """How many samples the page's colour takes, and their conversion."""
+    if page.photometric not in COLOUR_MODELS:
+        name = getattr(page.photometric, "name", page.photometric)
+        raise ConvtoolError(f"unsupported TIFF colour model {name}; save it as grey or RGB")
+    return COLOUR_MODELS[page.photometric]
