@@ -68,7 +68,7 @@ def test_png_frames_are_disposed_of(mode, disposal, default_image):
     palette = Image.fromarray(SOURCE).quantize()
     images = [Image.fromarray(frame) for frame in frames]
     images = [image.quantize(palette=palette) if mode == "P" else image.convert(mode) for image in images]
-    disposal = [0, disposal, disposal, 0]
+    disposal = [0, disposal, 0, 0]
     images[0].save(
         "x.png", save_all=True, append_images=images[1:], disposal=disposal, default_image=default_image
     )

@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from convtool import limits
 from convtool.errors import ConvtoolError
+from convtool.files.array_output import NPY_BLANKS
 from convtool.files.picture import Decoder, Picture, from_pixels, full_scale_of, require_real
 from convtool.terms import Shape
 
@@ -40,7 +41,9 @@ class Npy(Decoder):
             raise ConvtoolError(f"its shape is {self.stored}; save maps as (H,W), (C,H,W) or (N,C,H,W)")
         if self.stream.seek(0, io.SEEK_END) < self.start + math.prod(self.stored) * self.dtype.itemsize:
             raise ValueError(f"it is too short for its shape, {self.stored}")
-        self.is_image = _holds_images(self.stored, self.dtype)
+        # convtool's own maps may be as narrow as an image's samples are few; their longer header tells.
+        is_ours = self.start > NPY_BLANKS.stop and len(self.stored) == 4 and self.dtype == np.float32
+        self.is_image = not is_ours and _holds_images(self.stored, self.dtype)
         self.frame_shape = self.stored[-3:]
 
     def frame_count(self) -> int:
@@ -100,9 +103,9 @@ class Npy(Decoder):
 def _holds_images(shape: tuple[int, ...], dtype: np.dtype) -> bool:
     if len(shape) < 3:
         return len(shape) == 2 and dtype.char in "BH"
-    # As convtool writes maps that are 4 wide.
-    is_ours = len(shape) == 4 and (shape[0], shape[3], dtype.char) == (1, 4, "f")
-    return shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and not is_ours
+    # More likely maps that are 4 wide, from a version with the usual header, than one float RGBA image.
+    narrow_maps = len(shape) == 4 and (shape[0], shape[3], dtype.char) == (1, 4, "f")
+    return shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and not narrow_maps
 
 
 class Text(Decoder):
