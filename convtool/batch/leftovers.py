@@ -21,7 +21,7 @@ class Leftovers:
     def of(self, job: Job) -> Iterator[str]:
         """Files that are named like the outputs of this job's input, and that the run does not write."""
         is_series = self.recipe.split or len(self.recipe.wanted) > 1 or FRAME in job.root or job.numbered
-        if job.error or not is_series:
+        if job.error or not (is_series or _was_a_stack(job)):
             return
         start = job.root.partition(FRAME)[0]
         paths = self._unplanned_in(start[: len(start) - len(os.path.basename(start))])
@@ -42,9 +42,16 @@ class Leftovers:
         recipe, number = self.recipe, NUMBER if self.every_frame else f"{job.frames[0]:03}"
         frame = "".join(number + re.escape(part) for part in job.root.split(FRAME)[1:])
         if not frame and (self.every_frame or job.numbered):
-            frame = f"(_f{number})" + "?" * self.every_frame
+            frame = f"(_f{number})" + "?" * (not job.numbered)
         stage = "|".join(re.escape(wanted.suffix) for wanted in recipe.wanted)
-        if len(recipe.wanted) > 1 and recipe.destination.is_folder:
-            stage = r"_[\w.-]+"
+        if len(recipe.wanted) > 1:
+            # After a template's end, any suffix at all would take in the outputs of other inputs.
+            stage += r"|_[\w.-]+" if recipe.destination.is_folder else r"|_[a-z-]+\d+"
+        maps = f"_m{NUMBER}" * recipe.split
         extensions = {job.extension, *(f".{wanted.format}" for wanted in recipe.wanted)}
-        return f"{frame}({stage})(_m{NUMBER})?({'|'.join(map(re.escape, extensions))})"
+        return f"{frame}({stage}){maps}({'|'.join(map(re.escape, extensions))})"
+
+
+def _was_a_stack(job: Job) -> bool:
+    """Asked first, since listing a large folder would slow a run that writes one file."""
+    return os.path.exists(f"{job.root}_f001{job.extension}") and job.file.may_be_stack()

@@ -41,7 +41,9 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
     elif options.get("kernels") and isinstance(model, Network):
         _require_a_fit(model.check_weights, recipe, jobs)
     for path in () if options["quiet"] else leftovers:
-        complain(f"{path} is left from an earlier run; this one does not replace it")
+        complain(
+            f"{path} is named like this run's outputs, but is none of them; an earlier run may have left it"
+        )
     if options["dry_run"]:
         return print_plan(recipe, jobs, options["json"])
     starting = _executor(recipe, jobs, options)

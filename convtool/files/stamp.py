@@ -4,6 +4,7 @@ It is added once a writer has finished, so writers need not know of it. docs/out
 """
 
 import io
+import os
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -87,6 +88,8 @@ def stamped(out: BinaryIO, kind: str, stamp: Stamp | None) -> Iterator[BinaryIO]
 
 def read_stamp(path: str, verify: bool = True) -> Stamp | None:
     """None if there is none, or if `verify` finds that the file has changed since it was stamped."""
+    if not os.path.isfile(path):  # opening a pipe would wait for a writer
+        return None
     with suppress(OSError), open(path, "rb") as stream:
         size = stream.seek(0, io.SEEK_END)
         for place in PLACES.values():

@@ -27,10 +27,23 @@ def test_fewer_frames(cli, output, left):
     assert leftovers(cli, "pool", stack("s.npy", 2), "-o", output) == [left]
 
 
-def test_fewer_layers(cli):
+def test_a_stack_that_is_now_one_frame(cli):
+    cli("pool", stack("s.npy", 2))
+    assert leftovers(cli, "pool", stack("s.npy", 1)) == ["s_pool_f000.png", "s_pool_f001.png"]
+
+
+def test_a_grid_and_its_split_maps_may_share_a_folder(cli):
     photo("a.png")
-    cli("run", "a.png", "--net", "conv:2,3 relu pool", "--layer", "all")
-    assert leftovers(cli, "run", "a.png", "--net", "conv:2,3 relu", "--layer", "all") == ["a_run_pool1.png"]
+    for flags in ([], ["--split"], []):
+        assert leftovers(cli, "filter", "a.png", *flags) == []
+
+
+@pytest.mark.parametrize("output", ["./", "{stem}_run.png"])
+def test_fewer_layers(cli, output):
+    photo("a.png")
+    command = ["run", "a.png", "--layer", "all", "-o", output, "--net"]
+    cli(*command, "conv:2,3 relu pool")
+    assert list(map(os.path.basename, leftovers(cli, *command, "conv:2,3 relu"))) == ["a_run_pool1.png"]
 
 
 def test_the_outputs_of_other_inputs_are_not_named(cli):

@@ -4,6 +4,7 @@ import pty
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import contents, photo
 from folders import many
@@ -70,3 +71,34 @@ def test_what_a_failed_input_wrote_is_reported(cli):
     photo("a.png"), os.symlink("a.png/no folder", "a_filter_m001.png")
     done = cli("filter", "a.png", "--split", "-f", status=1)
     assert done.stdout == b"a_filter_m000.png\n" and b"cannot write a_filter_m001.png" in done.stderr
+
+
+REWRITING = """
+from convtool.batch import work
+from convtool.cli.main import main
+
+writing = work.write_outputs
+
+
+def rewrite_and_write(recipe, job, *rest):
+    if job.file.path == "in/1.npy":
+        open("in/1.npy", "wb").close()  # as np.save begins
+        open("in/3.npy", "wb").close()
+    return writing(recipe, job, *rest)
+
+
+work.write_outputs = rewrite_and_write
+main()
+"""
+
+
+def test_arrays_that_are_rewritten_during_a_batch(cli, rng):
+    """One is emptied while it is in work, and one between the plan and its turn."""
+    os.mkdir("in"), Path("rewriting.py").write_text(REWRITING)
+    values = rng.random((5, 300, 300), np.float32)
+    for index, each in enumerate(values):
+        np.save(f"in/{index}.npy", each)
+    done = cli.shell("python rewriting.py convert in -j 1 -o 'out/{stem}.npy'", status=1)
+    assert done.stderr == b"convtool: in/3.npy: the file is empty\n"
+    for index in (0, 1, 2, 4):
+        np.testing.assert_array_equal(np.load(f"out/{index}.npy")[0, 0], values[index])
