@@ -64,7 +64,8 @@ def model_of(options: Options) -> tuple[Model, list[str]]:
             raise ConvtoolError("--weights goes with --net; a model has its own")
         from convtool.models.trained import read_model
 
-        return read_model(path), [path]
+        model = read_model(path)
+        return model, [path, *model.files]
     from convtool.models.text import read_network
 
     network, files = read_network(net, options["seed"], weights)

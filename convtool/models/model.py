@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from convtool.engine.maps import Maps
 from convtool.errors import unknown
 from convtool.files.loading import Loading
@@ -30,6 +32,7 @@ class Stage(NamedTuple):
     cost: Cost
     field: Field
     layers: Sequence[Layer] | None = None  # where they are ours
+    operator: str = ""  # where they are a graph's
 
 
 class Model:
@@ -38,6 +41,8 @@ class Model:
     channels: int | None = None
     size: Pair | None = None
     white: float = 1
+    labels: Sequence[str] = ()
+    """The classes' names, where the model knows them."""
 
     def names(self) -> list[str]:
         """Of the stages, in order."""
@@ -57,6 +62,14 @@ class Model:
     def stages(self, shape: Shape) -> list[Stage]:
         """For an input of this shape, or an error that names the layer it does not fit."""
         raise NotImplementedError
+
+    def stages_to(self, name: str, shape: Shape) -> list[Stage]:
+        """Those that lead to a name which `resolve` gave. The last one bears that name."""
+        return self.stages(shape)[: self.names().index(name) + 1]
+
+    def kernels(self, name: str) -> np.ndarray | None:
+        """The (F, C, kh, kw) weights of a graph's stage, if it is a convolution. They slide as written."""
+        return None
 
     def check(self, shape: Shape) -> int:
         """That such an input fits. Returns about how many bytes the largest stage has."""

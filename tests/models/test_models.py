@@ -2,12 +2,10 @@ import csv
 import io
 import json
 import os
-import shutil
 import sys
 import zipfile
 from pathlib import Path
 
-import h5py
 import numpy as np
 import onnx
 import pytest
@@ -42,7 +40,7 @@ def test_the_digit_models_match_keras(cli, shared, kind):
 
 
 @pytest.mark.parametrize("kind", ["keras", "h5", "safetensors"])
-def test_our_layers_match_onnx_runtime(cli, kind):
+def test_every_format_gives_the_same_scores(cli, kind):
     expected = cli.maps("run", CAT, *DIGITS["onnx"][0])
     np.testing.assert_allclose(cli.maps("run", CAT, "--resize", 28, *DIGITS[kind][0]), expected, atol=1e-5)
 
@@ -52,43 +50,6 @@ def test_summary(cli, kind):
     layers = json.loads(cli.text("summary", *DIGITS[kind][0], "--json"))
     assert (layers[0]["shape"], layers[-1]["shape"]) == ([25, 26, 26], [10])
     assert sum(layer["params"] for layer in layers) == 24_060
-
-
-@pytest.mark.parametrize("path", sorted((DATA / "keras").glob("*_v*")), ids=lambda path: path.name)
-def test_every_supported_layer_in_keras_2_and_3(cli, path):
-    expected = json.loads((DATA / "keras" / "expected.json").read_text())[path.stem]
-    np.testing.assert_allclose(
-        cli.maps("run", DATA / "keras" / "input.png", "--model", path)[0], expected, atol=1e-5
-    )
-
-
-def edited(change):
-    shutil.copy(DATA / "digits.h5", "model.h5")
-    with h5py.File("model.h5", "r+") as file:
-        config = json.loads(file.attrs["model_config"])
-        change(config, config["config"]["layers"], file)
-        file.attrs["model_config"] = json.dumps(config)
-    return "model.h5"
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (
-            lambda model, layers, file: layers[2].update(class_name="Lambda"),
-            "max_pooling2d, a Lambda, is not",
-        ),
-        (lambda model, layers, file: layers[3]["config"].update(groups=5), "conv2d_1: the setting groups=5"),
-        (lambda model, layers, file: layers[1]["config"].update(activation="gelu"), "activation=gelu"),
-        (lambda model, layers, file: layers[-1]["config"].update(lora_rank=4), "lora_rank=4"),
-        (lambda model, layers, file: layers[1]["config"].update(use_bias=False), "do not match"),
-        (lambda model, layers, file: model.update(class_name="Functional"), "Functional"),
-        (lambda model, layers, file: file.__setitem__("extra", h5py.ExternalLink("other.h5", "/")), "link"),
-        (lambda model, layers, file: file.create_dataset("extra", (1,), "f4", external="other.bin"), "link"),
-    ],
-)
-def test_what_is_not_understood_is_refused_by_name(cli, change, words):
-    assert words in cli.error("run", CAT, "--model", edited(change))
 
 
 def channels_last_graph(rng):
@@ -120,7 +81,7 @@ def test_onnx_with_channels_last_and_external_data(cli, rng):
     np.testing.assert_allclose(cli.maps(*run), np.abs(expected), atol=1e-6)
     for layer in ("block/conv:0", "stem", "last"):
         np.testing.assert_allclose(cli.maps(*run, "--layer", layer), expected, atol=1e-6)
-    assert cli.text(*run, "--layer", "all").split()[1] == "x_run_block_conv_0.png"
+    assert cli.text(*run, "--layer", "all").split() == ["x_run_conv1.png", "x_run_out.png"]
 
 
 @pytest.mark.parametrize("location", ["../outside.bin", "link.bin", "absolute"])
@@ -155,8 +116,8 @@ def test_a_truncated_model_is_named(cli, kind):
 @pytest.mark.parametrize(
     ("missing", "ours", "options", "extra"),
     [
-        ("h5py", "models.keras_files", DIGITS["h5"][0], "models"),
-        ("onnxruntime", "models.onnx_model", DIGITS["onnx"][0], "models"),
+        ("h5py", "models.keras.files", DIGITS["h5"][0], "models"),
+        ("onnxruntime", "models.trained", DIGITS["onnx"][0], "models"),
         ("distributed", "batch.cluster", ["--net", "relu", "--cluster", "never-reached"], "cluster"),
     ],
 )

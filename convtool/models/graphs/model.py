@@ -1,0 +1,247 @@
+"""A model that is a graph, as the rest of convtool sees it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from convtool.engine.maps import Maps, byte_count, from_array
+from convtool.errors import ConvtoolError, unknown
+from convtool.files.loading import Loading
+from convtool.layers.layer import Cost
+from convtool.models.graphs import costs, operators
+from convtool.models.graphs.intake import Intake
+from convtool.models.graphs.layout import Layouts
+from convtool.models.graphs.naming import GraphLayer, Naming, name_layers
+from convtool.models.graphs.notes import read_notes
+from convtool.models.graphs.outline import Node
+from convtool.models.graphs.runtime import Runtime
+from convtool.models.model import Field, Model, Stage
+from convtool.models.result import Result
+from convtool.terms import Pair, Shape
+from convtool.workers import SERIAL, Workers
+
+TRIAL_SIZE = (224, 224)  # to learn the rank of a tensor, where the graph neither gives it nor fixes a size
+
+
+class GraphModel(Model):
+    """Wherever a method takes a name, it may be that of a layer, a module, a tensor or a node."""
+
+    def __init__(self, source: str | bytes, naming: Naming | None = None, layout: str | None = None) -> None:
+        """From an ONNX file's path or content. A translator also knows the layers, and its order of axes."""
+        self._runtime = Runtime(source)
+        self._given = naming, layout
+        self._outline = outline = self._runtime.outline
+        self._intake = Intake(outline, layout)
+        self._layouts = Layouts(outline, self._intake.order, layout)
+        self._naming = naming or name_layers(outline)
+        self._tensors = {**self._naming.groups, **{layer.name: layer.tensor for layer in self._naming.layers}}
+        self.preparation, self.labels = read_notes(outline.metadata, self._intake.preparation)
+        self.channels, self.size, self.white = self.preparation[:3]
+        self.files = self._runtime.files
+        self._stages: dict[tuple[Shape, str | None], list[Stage]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"recipe": self.recipe, "labels": self.labels}
+        return GraphModel, (self._runtime.portable, *self._given), state
+
+    @cached_property
+    def recipe(self) -> str:  # type: ignore[override]
+        return f"model@{self._runtime.fingerprint()}"
+
+    def adapt(self, loading: Loading) -> Loading:
+        # One who scales the pixels by hand does not want the model's normalisation on top.
+        usual = None if loading.divide_by else self.preparation.normalize
+        return super().adapt(loading)._replace(normalize=loading.normalize or usual)
+
+    def names(self) -> list[str]:
+        return [layer.name for layer in self._naming.layers]
+
+    def final_name(self) -> str:
+        output = self._outline.outputs[0]
+        return next((layer.name for layer in reversed(self._naming.layers) if layer.tensor == output), output)
+
+    def scores_name(self) -> str:
+        """The class scores before the softmax or sigmoid that ends the model, or its result if none does."""
+        tensor = self._outline.outputs[0]
+        while (node := self._outline.makers.get(tensor)) and (sources := self._outline.sources(node)):
+            if node.operator in operators.TO_PROBABILITIES:
+                return sources[0]
+            if node.operator not in operators.HELPERS | {"Flatten"}:
+                break
+            tensor = sources[0]
+        return self.final_name()
+
+    def resolve(self, name: str) -> str:
+        self._tensor(name)
+        return name
+
+    def _tensor(self, name: str) -> str:
+        if name in self._tensors or name in self._outline.makers:
+            return self._tensors.get(name, name)
+        for node in self._outline.flow:
+            if name and node.name == name:
+                return node.outputs[0]
+        raise unknown("layer", name, dict.fromkeys([*self.names(), *self._tensors]))
+
+    def is_flat(self, name: str) -> bool:
+        tensor = self._tensor(name)
+        if rank := len(self._outline.declared(tensor).sides) or self._runtime.ranks.get(tensor):
+            return rank <= 2
+        shape = (self.channels or 3, *(self.size or TRIAL_SIZE))
+        known = [stage for stage in self.stages(shape) if stage.name == name] if self.size else []
+        return len((known or self.stages_to(name, shape))[-1].shape) == 1
+
+    def check(self, shape: Shape) -> int:
+        self._intake.check(shape)
+        return 64 * byte_count(shape[1:])
+
+    def stages(self, shape: Shape) -> list[Stage]:
+        return self._stages_of(shape, None)
+
+    def stages_to(self, name: str, shape: Shape) -> list[Stage]:
+        return self._stages_of(shape, name)
+
+    def _stages_of(self, shape: Shape, last: str | None) -> list[Stage]:
+        self.check(shape)
+        if (shape, last) not in self._stages:
+            layers = self._naming.layers if last is None else self._layers_to(last)
+            self._stages[shape, last] = list(self._measure(layers, shape))
+        return self._stages[shape, last]
+
+    def _layers_to(self, name: str) -> list[GraphLayer]:
+        tensor = self._tensor(name)
+        made = {output for node in self._outline.behind([tensor]) for output in node.outputs}
+        layers = [layer for layer in self._naming.layers if layer.tensor in made]
+        if layers and layers[-1].tensor == tensor:
+            return [*layers[:-1], layers[-1]._replace(name=name)]
+        return [*layers, GraphLayer(name, self._outline.makers[tensor].operator, tensor, [tensor])]
+
+    def _measure(self, layers: Sequence[GraphLayer], shape: Shape) -> Iterator[Stage]:
+        outline, size = self._outline, (shape[1], shape[2])
+        nodes = outline.behind(layer.tensor for layer in layers)
+        flow = [node for node in nodes if node.operator not in operators.LISTING and outline.sources(node)]
+        names = [name for node in flow for name in (node.outputs[0], costs.weights_of(node)) if name]
+        names += [node.inputs[0] for node in flow if node.operator in operators.WEIGHTED]
+        names = list(dict.fromkeys([outline.input, *names, *(layer.tensor for layer in layers)]))
+        shapes = self._runtime.shapes(names, self._feed(np.zeros(shape, np.float32)))
+        ours = {name: self._view(name, np.empty(each, []), size).shape for name, each in shapes.items()}
+        ours[outline.input] = shape
+        fields = costs.fields(outline, nodes, shapes, ours)
+        counted: set[str] = set()
+        for layer in layers:
+            own = [outline.makers[name] for name in layer.nodes]
+            learned = {name: count for node in own for name, count in costs.learned(outline, node).items()}
+            parameters = sum(count for name, count in learned.items() if name not in counted)
+            counted |= learned.keys()
+            work = [costs.work(outline, node, shapes) for node in own]
+            cost = Cost(
+                parameters if layer.parameters is None else layer.parameters,
+                max(each.weights_per_filter for each in work),
+                sum(each.multiply_adds for each in work) // self._intake.batch,
+            )
+            before = next(
+                (ours[name] for node in own for name in outline.sources(node) if name in ours), shape
+            )
+            field = fields.get(layer.tensor, Field())
+            yield Stage(layer.name, before, ours[layer.tensor], cost, field, operator=layer.operator)
+
+    def convolutions(self) -> list[str]:
+        return [layer.name for layer in self._naming.layers if self._convolution(layer)]
+
+    def _convolution(self, layer: GraphLayer) -> Node | None:
+        nodes = (self._outline.makers[name] for name in layer.nodes)
+        return next((node for node in nodes if node.operator in operators.CONVOLUTIONS), None)
+
+    def kernels(self, name: str) -> np.ndarray | None:
+        node = self._convolution(self._layers_to(name)[-1])
+        if node is None or (source := costs.weights_of(node)) is None or source in self._outline.flowing:
+            return None
+        weights = np.asarray(self._runtime.constant(source), np.float32)
+        if weights.ndim != 4:
+            return None
+        if node.operator != "ConvTranspose":
+            return weights
+        # These are stored by input channel, within their groups.
+        grouped = weights.reshape(node.integer("group") or 1, -1, *weights.shape[1:]).swapaxes(1, 2)
+        return grouped.reshape(-1, *grouped.shape[2:])
+
+    def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
+        for values in self.run(source.to_array(), names, source.workers):
+            yield Result(from_array(values, source.workers))
+
+    def run(self, images: np.ndarray, names: Sequence[str], workers: Workers = SERIAL) -> list[np.ndarray]:
+        """From prepared images, (N, C, H, W), to a float32 (N, C, h, w) or (N, K) for each name."""
+        self.check(images.shape[1:])
+        return self._run_each(
+            len(images), lambda at: self._feed(images[at]), images.shape[2:], names, workers
+        )
+
+    def run_changed(
+        self,
+        image: np.ndarray,
+        layer: str,
+        changes: np.ndarray,
+        names: Sequence[str],
+        add: bool = False,
+        workers: Workers = SERIAL,
+    ) -> list[np.ndarray]:
+        """As `run`, for one (C, H, W) image, once for each change that replaces the layer or is added to it.
+
+        Changes broadcast, so (M, C, 1, 1) are offsets for whole channels. Earlier layers run only once.
+        """
+        self.check(image.shape)
+        outline, changed, size = self._outline, self._tensor(layer), (image.shape[1], image.shape[2])
+        wanted, later = [self._tensor(name) for name in names], {changed}
+        for node in outline.flow:
+            if not later.isdisjoint(node.reads):
+                later.update(node.outputs)
+        after = [node for node in outline.behind(wanted, [changed]) if later.intersection(node.outputs)]
+        bypassing = [name for node in after for name in outline.sources(node) if name not in later]
+        kept = list(dict.fromkeys([changed, *bypassing]))
+        feed = self._feed(image)
+        feed |= zip(kept, self._runtime.run(kept, feed, workers.count), strict=True)
+
+        def changed_feed(index: int) -> dict[str, np.ndarray]:
+            tensor = feed[changed].copy()
+            view = self._view(changed, tensor, size)
+            view[...] = view + changes[index] if add else changes[index]
+            return feed | {changed: tensor}
+
+        return self._run_each(len(changes), changed_feed, size, names, workers)
+
+    def _run_each(
+        self,
+        count: int,
+        feed_for: Callable[[int], dict[str, np.ndarray]],
+        size: Pair,
+        names: Sequence[str],
+        workers: Workers,
+    ) -> list[np.ndarray]:
+        """One image at a time, so that no result depends on its neighbours. A lone one gets every core."""
+        tensors = [self._tensor(name) for name in names]
+        distinct, threads = list(dict.fromkeys(tensors)), workers.count if count == 1 else 1
+
+        def run_one(index: int) -> list[np.ndarray]:
+            outputs = dict(zip(distinct, self._runtime.run(distinct, feed_for(index), threads), strict=True))
+            for name, tensor in zip(names, tensors, strict=True):
+                if not _holds_numbers(outputs[tensor]):
+                    raise ConvtoolError(f"{name} is not a tensor of numbers; choose another with --layer")
+            return [self._view(tensor, outputs[tensor], size) for tensor in tensors]
+
+        runs = workers.map(run_one, range(count))
+        return [np.array(each, np.float32) for each in zip(*runs, strict=True)]
+
+    def _feed(self, image: np.ndarray) -> dict[str, np.ndarray]:
+        return {self._outline.input: self._intake.tensor(image)}
+
+    def _view(self, name: str, tensor: np.ndarray, size: Pair) -> np.ndarray:
+        if self._intake.batch > 1 and tensor.shape[:1] == (self._intake.batch,):
+            tensor = tensor[:1]
+        return self._layouts.view(name, tensor, size)
+
+
+def _holds_numbers(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and math.prod(value.shape) > 0

@@ -1,0 +1,144 @@
+"""An ONNX graph without its weights: the nodes, and what it says of its tensors."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from convtool.errors import ConvtoolError
+from convtool.models.graphs.wire import Message
+
+DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 10: "f2", 11: "f8", 12: "u4"}
+MEASURING = {"Shape", "Size"}
+# The fields that lead to a tensor, for each kind of message.
+HOLDERS = {
+    "model": {7: "graph", 25: "function"},
+    "function": {7: "node", 11: "attribute"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+}
+
+
+class Node:
+    def __init__(self, message: Message) -> None:
+        self._message = message
+        self.name, self.operator = message.text(3), message.text(4)
+        self.inputs, self.outputs = message.texts(1), [name for name in message.texts(2) if name]
+        self.attributes = {attribute.text(1): attribute for attribute in message.messages(5)}
+
+    def integers(self, name: str, default: Iterable[int] = ()) -> list[int]:
+        return self.attributes[name].integers(8) if name in self.attributes else list(default)
+
+    def integer(self, name: str) -> int:
+        return self.attributes[name].integer(3) if name in self.attributes else 0
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._message.pairs(9)
+
+    @cached_property
+    def reads(self) -> list[str]:
+        """Its inputs, and those of the nodes inside it, if it is a branch or a loop."""
+        graphs = [graph for attribute in self.attributes.values() for graph in attribute.messages(6)]
+        return self.inputs + [
+            name for graph in graphs for node in graph.messages(1) for name in Node(node).reads
+        ]
+
+
+class Declared(NamedTuple):
+    """What a file says of a tensor. A free side is None, and there are no sides if it says nothing."""
+
+    dtype: str | None
+    sides: list[int | None]
+
+
+class Outline:
+    def __init__(self, content: memoryview) -> None:
+        self._model = Message(content)
+        self._graph = graph = self._model.message(7)
+        self.producer, self.metadata = self._model.text(2), self._model.pairs(14)
+        self.nodes = [Node(message) for message in graph.messages(1)]
+        self.makers = {name: node for node in self.nodes for name in node.outputs}
+        self.stored = {tensor.text(8): tensor for tensor in graph.messages(5)}
+        for node in self.nodes:
+            if node.operator == "Constant" and "value" in node.attributes:
+                self.stored[node.outputs[0]] = node.attributes["value"].message(5)
+        self.outputs = [value.text(1) for value in graph.messages(12)]
+        if not self.outputs:
+            raise ValueError("it holds no graph")
+        inputs = [name for value in graph.messages(11) if (name := value.text(1)) not in self.stored]
+        if len(inputs) != 1:
+            raise ConvtoolError(f"it has {len(inputs)} inputs; convtool runs models that take one image")
+        self.input = inputs[0]
+        self.flowing = {self.input}
+        """The tensors that depend on the image's values."""
+        self.flow: list[Node] = []
+        """The nodes that make them."""
+        for node in self.nodes:
+            if node.outputs and node.operator not in MEASURING and not self.flowing.isdisjoint(node.reads):
+                self.flow.append(node)
+                self.flowing.update(node.outputs)
+
+    def declared(self, name: str) -> Declared:
+        for field in (11, 12, 13):
+            for value in self._graph.messages(field):
+                if value.text(1) == name:
+                    tensor = value.message(2).message(1)
+                    sides = [max(side.integer(1), 0) or None for side in tensor.message(2).messages(1)]
+                    return Declared(DTYPES.get(tensor.integer(1)), sides)
+        return Declared(None, [])
+
+    def sources(self, node: Node) -> list[str]:
+        """Those of its inputs that come from the image."""
+        return [name for name in node.reads if name in self.flowing]
+
+    def behind(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
+        """The nodes that it takes to make these tensors from the given ones, in order."""
+        needed, known, nodes = set(names), set(given), []
+        for node in reversed(self.nodes):
+            if any(name in needed and name not in known for name in node.outputs):
+                nodes.append(node)
+                needed.update(node.reads)
+        return nodes[::-1]
+
+    def origin(self, name: str) -> str | None:
+        """The stored tensor that this one is, but for its type and the order of its axes."""
+        for _ in self.nodes:
+            if name in self.stored or name in self.flowing or name not in self.makers:
+                break
+            name = [*self.makers[name].inputs, ""][0]
+        return name if name in self.stored else None
+
+    def stored_shape(self, name: str) -> list[int]:
+        origin = self.origin(name)
+        return [] if origin is None else self.stored[origin].integers(1)
+
+    def few_floats(self, name: str) -> np.ndarray:
+        """The values of a constant, if it has no more than one for each channel of an image."""
+        origin = self.origin(name)
+        if origin is None or math.prod(self.stored_shape(origin)) > 4:
+            return np.empty(0)
+        tensor = self.stored[origin]
+        if raw := tensor.spans(9):
+            return np.frombuffer(raw[-1], DTYPES.get(tensor.integer(2), "u1"))
+        return np.frombuffer(b"".join(tensor.spans(4)), "f4")
+
+    def data_files(self) -> set[str]:
+        """Where it keeps weights outside itself."""
+        return {entry.text(2) for tensor in _tensors(self._model, "model") for entry in _locations(tensor)}
+
+
+def _tensors(message: Message, kind: str) -> Iterator[Message]:
+    if kind == "tensor":
+        yield message
+    for field, inner_kind in HOLDERS.get(kind, {}).items():
+        for inner in message.messages(field):
+            yield from _tensors(inner, inner_kind)
+
+
+def _locations(tensor: Message) -> Iterator[Message]:
+    return (entry for entry in tensor.messages(13) if entry.text(1) == "location")
