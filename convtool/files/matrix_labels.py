@@ -27,9 +27,12 @@ def without_labels(rows: list[Row], is_table: bool) -> list[Row]:
         stop = _end_of_body(rows, places, at + 1)
         heading, body = rows[places[at]], [rows[place] for place in places[at + 1 : stop]]
         if body and (labels := _label_columns(heading, body)):
+            # A row that lacks a value must lose its label too, or the label would make up for it.
+            while stop < len(places) and _goes_on(rows, places[stop], heading):
+                stop += 1
+            for place in places[at + 1 : stop]:
+                rows[place] = rows[place][labels:] or [""]
             rows[places[at]], at, found = [], stop, True
-            for place in places[stop - len(body) : stop]:
-                rows[place] = rows[place][labels:]
         elif body and len(heading) == len(body[0]) and _is_number(heading[-1]):
             at = stop - 1  # it was the first row of this body; any other line may stand over a heading
         else:
@@ -49,6 +52,13 @@ def _end_of_body(rows: list[Row], places: list[int], first: int) -> int:
     return stop
 
 
+def _goes_on(rows: list[Row], place: int, heading: Row) -> bool:
+    row = rows[place]
+    return row != heading and (
+        _is_number(row[0]) or (bool(rows[place - 1] and row[0]) and _is_number(row[-1]))
+    )
+
+
 def _label_columns(heading: Row, body: list[Row]) -> int:
     labels, width = [row[0] for row in body], len(body[0])
     are_words = not any(map(_is_number, labels)) and all(re.search(r"^\W*[^\W\d]", label) for label in labels)
@@ -63,6 +73,8 @@ def _label_columns(heading: Row, body: list[Row]) -> int:
         if len(body) > 2 and not are_words and len(heading) > 1:
             raise _doubt()  # a title may have one word fewer than the rows have numbers
         return int(are_words and len(body) > 1)
+    if len(heading) > width and are_labels and INDEX_HEADING.fullmatch(heading[0]):
+        raise ConvtoolError(f"there is an empty cell under {heading[width][:40]!r}; write 0 if that is meant")
     if len(heading) != width or _is_number(heading[0]):
         return 0
     named = next((place for place, name in enumerate(heading) if not INDEX_HEADING.fullmatch(name)), 0)
@@ -71,7 +83,7 @@ def _label_columns(heading: Row, body: list[Row]) -> int:
     if not any(map(_is_number, names)):
         return named or int(are_words)
     # A first row of numbers that starts with an empty cell may only lack a weight.
-    if names == labels or (_counts(names) and (are_labels or (named and names[0] == "0"))):
+    if names == labels or (_counts(names) and ((are_labels and named < 2) or (named and names[0] == "0"))):
         return named or int(len(body) > 1 and heading[0].isidentifier() and names[0] == "0")
     return 0
 

@@ -94,7 +94,9 @@ CODED = {
     "heic": heic,
     "bmp run lengths": run_length_bmp,
     "pgm text": lambda: b"P2 96 64 255\n" + " ".join(map(str, PHOTO[..., 0].ravel() % 10)).encode(),
-    **{f"tiff {name}": tiff(compression=name) for name in ("zlib", "lzw", "jpeg", "zstd", "lzma")},
+    **{
+        f"tiff {name}": tiff(compression=name) for name in ("zlib", "lzw", "jpeg", "jpeg2000", "webp", "zstd")
+    },
     "tiff tiled": tiff(compression="lzw", tile=(32, 32), predictor=True),
     "tiff stack": tiff(PHOTO.transpose(2, 0, 1), photometric="minisblack", compression="zlib"),
     "tiff masked": (CASES / "masked.tif").read_bytes,

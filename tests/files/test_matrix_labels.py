@@ -89,3 +89,12 @@ def test_values_that_count_up_are_kept(text, shape):
 def test_ragged_rows_are_no_heading(text):
     with pytest.raises(ConvtoolError, match=r"row \d has|empty cell"):
         read(text, "")
+
+
+@pytest.mark.parametrize("labels", ["012", ["top", "mid", "low"]])
+@pytest.mark.parametrize("heading", [",a,b,c", ",0,1,2"])
+@pytest.mark.parametrize("short", [{0}, {1}, {2}, {1, 2}, {0, 1, 2}])
+def test_a_label_does_not_make_up_for_a_missing_value(labels, heading, short):
+    rows = [f"{label},5,6,{'' if place in short else 7}" for place, label in enumerate(labels)]
+    with pytest.raises(ConvtoolError):
+        read("\n".join([heading, *rows]))

@@ -1,5 +1,6 @@
 """Damage that tifffile only logs, or fills with zeros."""
 
+import io
 import math
 import struct
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from tifffile import COMPRESSION
 
 from convtool.files.decoders.jpeg_segments import segments
+from convtool.files.decoders.webp import SPARE_BYTES, WebP
 
 NODATA_TAG = 42113
 # Tags that say how to read the pixels. 0 is what zeroing leaves of any tag.
@@ -17,6 +19,7 @@ VITAL_TAGS = frozenset(
 # The bits that close a strip, for codings that would decode zeros as pixels.
 LAST_BITS = {COMPRESSION.LZW: "100000001", COMPRESSION.CCITTFAX4: "000000000001" * 2}
 FAX_LINES = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3)
+PICTURES = (COMPRESSION.JPEG, COMPRESSION.JPEG2000, COMPRESSION.WEBP)
 
 
 def check_chain(file: Any) -> None:
@@ -61,7 +64,7 @@ def check_pixels(page: Any) -> None:
 
 
 def _is_closed(page: Any, offset: int, length: int) -> bool:
-    if page.compression not in (*LAST_BITS, *FAX_LINES, COMPRESSION.JPEG):
+    if page.compression not in (*LAST_BITS, *FAX_LINES, *PICTURES):
         return True
     handle = page.parent.filehandle
     handle.seek(offset + length - 1)
@@ -71,6 +74,12 @@ def _is_closed(page: Any, offset: int, length: int) -> bool:
     coded = handle.read(length)
     if page.compression == COMPRESSION.JPEG:
         return bool(list(segments(coded)))
+    if page.compression == COMPRESSION.JPEG2000:
+        return bool(coded.rstrip(b"\0").endswith(b"\xff\xd9"))
+    if page.compression == COMPRESSION.WEBP:
+        if coded.endswith(bytes(SPARE_BYTES)):
+            WebP(io.BytesIO(coded), "").decode(0)  # which fails if the zeros are damage
+        return True
     if page.compression in FAX_LINES:
         return not coded.endswith(bytes(3))
     order = -1 if page.fillorder == 2 else 1
