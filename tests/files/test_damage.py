@@ -160,7 +160,7 @@ def test_a_zeroed_tail(name, rng, capfd):
     # WebP has no checksum, and a few zeros at its end may be a flat corner of the picture.
     losses = [lost for lost in tails(content, rng) if lost >= 64 or "webp" not in name]
     assert misread(name, content, {lost: content[:-lost] + bytes(lost) for lost in losses}) == []
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr().err == "" or name == "avif animated"  # older Pillows let the AV1 decoder print
 
 
 @pytest.mark.parametrize("name", JPEGS)
