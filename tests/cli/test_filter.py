@@ -64,7 +64,8 @@ def test_a_kernel_larger_than_the_image(cli):
 
 def test_shapes_are_checked_before_pixels_are_decoded(cli, tmp_path):
     photo("cut.png")
-    (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:200])
+    content = (tmp_path / "cut.png").read_bytes()
+    (tmp_path / "cut.png").write_bytes(content[:200] + bytes(99) + content[299:])  # only decoding finds this
     assert "kernel is larger" in cli.error("filter", "cut.png", "--size", 45, status=1)
 
 
@@ -143,7 +144,7 @@ def test_heavy_modules_stay_off_the_common_paths(cli):
     assert "numpy" not in imported(cli, "--help") | imported(cli, "filter", "--help")
     used = imported(cli, "filter", CAT, ROOT / "sample_images" / "coffee.jpg")
     assert "numpy" in used
-    assert not used & {"scipy", "matplotlib", "tifffile", "imagecodecs", "pi_heif", "tqdm", "safetensors"}
+    assert not used & {"scipy", "matplotlib", "tifffile", "PIL", "pillow_heif", "tqdm", "safetensors"}
 
 
 def test_version(cli):

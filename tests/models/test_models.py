@@ -103,7 +103,7 @@ def test_pickles_are_refused_with_the_line_that_converts_them(cli):
     Path("old.pth").write_bytes(b"\x80\x02}.")
     for name in ("new.pt", "old.pth"):
         for options in (["filter", "-k"], ["run", "--model"], ["run", "--net", "conv:key=0", "--weights"]):
-            assert "save_file(torch.load(" in cli.error(*options, name, CAT)
+            assert "python -c" in cli.error(*options, name, CAT)
 
 
 @pytest.mark.parametrize("kind", DIGITS)
