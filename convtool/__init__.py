@@ -6,7 +6,19 @@ from convtool.errors import ConvtoolError
 from convtool.terms import RELEASE
 
 if TYPE_CHECKING:
-    from convtool.api import absolute, convolve, load, pool, relu, save, sigmoid, softmax, tanh, threshold
+    from convtool.api import (
+        absolute,
+        convolve,
+        load,
+        pool,
+        relu,
+        run,
+        save,
+        sigmoid,
+        softmax,
+        tanh,
+        threshold,
+    )
 
 __version__ = RELEASE
 __all__ = [
@@ -16,6 +28,7 @@ __all__ = [
     "load",
     "pool",
     "relu",
+    "run",
     "save",
     "sigmoid",
     "softmax",

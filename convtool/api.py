@@ -1,9 +1,10 @@
-"""The Python API: the command line's engine, on NumPy arrays of shape (N, C, H, W)."""
+"""The Python API: the command line's road, on NumPy arrays of shape (N, C, H, W)."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,30 +12,30 @@ from numpy.typing import ArrayLike
 
 from convtool import grammar, limits
 from convtool.banks.bank import from_array as bank_from_array
+from convtool.channels import Channels, Form
 from convtool.cores import usable_cores
-from convtool.engine import pages
-from convtool.engine.maps import STRIP_BYTES, Maps, arithmetic, byte_count, from_array
+from convtool.engine.maps import STRIP_BYTES, byte_count, from_array
+from convtool.engine.result import Result
+from convtool.engine.session import as_guest
+from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, about
 from convtool.files import loading
 from convtool.files.atomic import atomic_write
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.nodata_text import typed_nodata
-from convtool.files.picture import Picture, require_real
-from convtool.layers.activation import Activation, Softmax
-from convtool.layers.convolution import Convolution
-from convtool.layers.layer import Layer
-from convtool.layers.pooling import Pooling
-from convtool.layers.sliding import Sliding
-from convtool.layers.threshold import Threshold
-from convtool.models.result import Result
+from convtool.files.picture import Picture, from_bare_array, require_real
+from convtool.files.preparing import Loading
+from convtool.models.blueprint import Blueprint, Step, step
+from convtool.models.choice import choose_model
+from convtool.models.model import Model
 from convtool.render.output import write_result
 from convtool.render.style import Style
-from convtool.terms import DEFAULT_GAP, FORMAT_OF
-from convtool.workers import SERIAL, Workers, single_threaded_blas
+from convtool.terms import ALPHA_RULES, DEFAULT_GAP, DEFAULT_SEED, FITS, FORMAT_OF, RESAMPLINGS, as_maps
 
 Path = str | os.PathLike[str]
 Size = int | Sequence[int]
 Value = TypeVar("Value")
+SAVED_FORMATS = ("png", "npy", "tif")
 
 
 def load(
@@ -46,21 +47,48 @@ def load(
     normalize: str | Sequence[Any] | None = None,
     frame: int = 0,
     nodata: float | str | None = None,
+    alpha: str = "white",
+    invert: bool = False,
+    bgr: bool = False,
+    fit: str = "stretch",
+    resample: str = "bilinear",
     max_megapixels: float = limits.MEGAPIXELS,
 ) -> np.ndarray:
     """An image as float32 (1, 3, H, W); an array, a text matrix or a grid as its maps. Missing is NaN."""
-    options = loading.Loading(
-        gray,
-        None if divide_by is None else _read("divide_by", grammar.positive, divide_by),
-        None if resize is None else _read("resize", grammar.size, resize),
-        None if normalize is None else _read("normalize", grammar.normalization, normalize, ","),
-        max_megapixels,
-        nodata=None if nodata is None else _read("nodata", typed_nodata, nodata),
+    how = Loading(
+        gray=bool(gray),
+        divide_by=_optional("divide_by", grammar.positive, divide_by),
+        resize=_optional("resize", grammar.size, resize),
+        normalize=_optional("normalize", grammar.normalization, normalize, ","),
+        max_megapixels=max_megapixels,
+        nodata=_optional("nodata", typed_nodata, nodata),
+        alpha=grammar.one_of("alpha rule", ALPHA_RULES)(alpha),
+        invert=bool(invert),
+        bgr=bool(bgr),
+        fit=grammar.one_of("fit", FITS)(fit),
+        resample=grammar.one_of("resampling", RESAMPLINGS)(resample),
     )
     frame = _read("frame", lambda text: grammar.whole(text, 0), frame)
-    with _engine() as workers, about(os.fspath(path)), open_decoder(InputFile(os.fspath(path))) as decoder:
-        options.shape_after(loading.stored_shape(decoder, frame, options))
-        return loading.to_maps(loading.decode(decoder, frame), options, workers).to_array()
+    with _workers() as workers, about(os.fspath(path)), open_decoder(InputFile(os.fspath(path))) as decoder:
+        loading.loaded_form(decoder, frame, how)
+        maps = loading.to_maps(loading.decode(decoder, frame), how, workers)
+        return maps.to_array(np.empty((1, *maps.shape), np.float32))
+
+
+def run(
+    x: ArrayLike,
+    net: Path | None = None,
+    *,
+    model: Path | None = None,
+    layer: str | None = None,
+    weights: Path | None = None,
+    seed: int = DEFAULT_SEED,
+) -> np.ndarray:
+    """What `convtool run` writes to .npy, for each item: (N, C, h, w), or (N, K) once flat. A model prepares
+    the pixels as it would a file's, so give them as `load` does by default."""
+    net, model, weights = (None if each is None else os.fspath(each) for each in (net, model, weights))
+    chosen, _ = choose_model(net, model, weights, _read("seed", grammar.seed, seed))
+    return _run(chosen, _as_images(x), chosen.resolve(layer) if layer else None)
 
 
 def convolve(
@@ -77,32 +105,44 @@ def convolve(
     per_channel: bool = False,
     unit_sum: bool = False,
 ) -> np.ndarray:
-    """(N, C, H, W) to (N, F, h, w). Weights are (F, C, kh, kw); (kh, kw) and (F, kh, kw) see the luma."""
+    """(N, C, H, W) to (N, F, h, w). Weights are (F, C, kh, kw). Those of (kh, kw) or (F, kh, kw) see the luma
+    of three channels, and filter any other number one by one."""
     bank = bank_from_array(_real(weights), correlate, None if bias is None else _real(bias))
-    bank = bank.with_unit_sums(per_channel) if unit_sum else bank
-    sliding = Sliding(
-        mode,
-        _read("stride", grammar.size, stride),
-        _read("dilation", grammar.size, dilation),
-        None if padding is None else _read("padding", grammar.padding, padding),
-        border,
-        correlate,
-        per_channel,
+    convolution = step(
+        "conv",
+        kernels=[bank],
+        mode=mode,
+        stride=_read("stride", grammar.size, stride),
+        dilation=_read("dilation", grammar.size, dilation),
+        padding=_optional("padding", grammar.padding, padding),
+        border=border,
+        per_channel=bool(per_channel),
+        unit_sum=bool(unit_sum),
     )
-    return _apply(Convolution(bank.weights, bank.bias, sliding), x)
+    return _apply(convolution, _as_images(x))
 
 
 def pool(
-    x: ArrayLike, size: Size | str = 2, *, stride: Size | None = None, method: str = "max", ceil: bool = False
+    x: ArrayLike,
+    size: Size | str = 2,
+    *,
+    stride: Size | None = None,
+    method: str = "max",
+    ceil: bool = False,
+    mode: str = "valid",
 ) -> np.ndarray:
     """(N, C, H, W) to (N, C, h, w). The size may be "global"."""
-    steps = None if stride is None else _read("stride", grammar.size, stride)
-    return _apply(Pooling(_read("size", grammar.window, size), steps, method, ceil), x)
+    window, steps = _read("size", grammar.window, size), _optional("stride", grammar.size, stride)
+    return _apply(step("pool", size=window, stride=steps, method=method, ceil=ceil, mode=mode), _as_images(x))
 
 
-def threshold(x: ArrayLike, at: float | str = "mean", *, binary: bool = False) -> np.ndarray:
-    """Zero what lies below the level, or below each map's own mean. Keeps the shape."""
-    return _apply(Threshold(_read("at", grammar.level, at), binary), x).reshape(np.shape(x))
+def threshold(
+    x: ArrayLike, at: float | str = "mean", *, binary: bool = False, below: bool = False
+) -> np.ndarray:
+    """Zero what lies below the level, or below each map's own "mean" or "otsu" level. Keeps the shape."""
+    values, level = _real(x), _read("at", grammar.level, at)
+    maps = _as_images(values) if isinstance(level, str) else _as_one_map(values)
+    return _apply(step("threshold", at=level, binary=binary, below=below), maps).reshape(values.shape)
 
 
 def sigmoid(x: ArrayLike) -> np.ndarray:
@@ -124,7 +164,8 @@ def absolute(x: ArrayLike) -> np.ndarray:
 def softmax(x: ArrayLike) -> np.ndarray:
     """Over the channels of (N, C, H, W), or the last axis of (N, K) or (K,)."""
     values = _real(x)
-    return _apply(Softmax(), values if values.ndim > 2 else values[..., None, None]).reshape(values.shape)
+    maps = _as_images(values if values.ndim > 2 else values[..., None, None])
+    return _apply(step("softmax"), maps).reshape(values.shape)
 
 
 def save(
@@ -139,10 +180,10 @@ def save(
     colour: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """One item's maps as a .png grid, .npy or .tif. With `colour`, each three maps make an RGB tile."""
-    path, values = os.fspath(path), _as_batch(maps).astype(np.float32, copy=False)
-    kind = FORMAT_OF.get(os.path.splitext(path)[1].lower())
-    if kind not in ("png", "npy", "tif"):
+    """One item's maps as a grid, .npy or .tif. With `colour`, each three maps make an RGB tile."""
+    path, values = os.fspath(path), _as_images(maps).astype(np.float32, copy=False)
+    kind = FORMAT_OF.get(os.path.splitext(path)[1].lower(), "")
+    if kind not in SAVED_FORMATS:
         raise ConvtoolError(f"cannot tell a format from {path}; end it in .png, .npy or .tif")
     if len(values) > 1:
         raise ConvtoolError(
@@ -154,76 +195,99 @@ def save(
         raise ConvtoolError(f"{path} already exists; pass overwrite=True to replace it")
     style = Style(
         _read("scale", grammar.scale, scale, ":"),
-        None if columns is None else _read("columns", grammar.whole, columns),
+        _optional("columns", grammar.whole, columns),
         _read("gap", grammar.gap, gap),
         cmap,
         _read("tile_size", grammar.tile_size, tile_size),
     )
-    with _engine() as workers, atomic_write(path, overwrite) as out:
-        source = from_array(values, workers)
-        source = source._replace(traits=source.traits._replace(colour=colour))
+    with _workers() as workers, atomic_write(path, overwrite) as out:
+        source = from_array(values, workers, Channels("colour" if colour else "maps"))
         write_result(out, Result(source), kind, style, recipe="")
 
 
 def _read(name: str, reader: Callable[[str], Value], value: Any, separator: str = "x") -> Value:
     """Check an argument by the command line's own rule."""
     with about(name):
-        return reader(separator.join(map(str, np.ravel(value).tolist())))
+        return reader(separator.join(map(str, np.ravel(np.array(value, object)).tolist())))
+
+
+def _optional(name: str, reader: Callable[[str], Value], value: Any, separator: str = "x") -> Value | None:
+    return None if value is None else _read(name, reader, value, separator)
 
 
 def _real(values: ArrayLike) -> np.ndarray:
-    array = np.asarray(values)
+    try:
+        array = values if isinstance(values, np.ndarray) else np.ma.asarray(values)
+    except ValueError:
+        raise ConvtoolError("the list is ragged: its rows are not all of one length") from None
     require_real(array.dtype)
-    return array
+    if np.any(getattr(array, "mask", False)):
+        return np.asarray(np.ma.filled(array.astype(np.float32), np.nan))
+    return np.asarray(array)
 
 
-def _as_batch(x: ArrayLike) -> np.ndarray:
+def _as_images(x: ArrayLike) -> np.ndarray:
     values = _real(x)
     if values.ndim > 4 or not values.size:
         raise ConvtoolError(f"an array of shape {values.shape} is not (N,C,H,W)")
+    # No one would mean H channels that are three pixels wide.
+    if values.ndim == 3 and values.shape[2] in (1, 3, 4) and min(values.shape[:2]) > 4:
+        raise ConvtoolError(
+            f"an array of shape {values.shape} looks like (H,W,C), with its channels last; pass "
+            "x.transpose(2, 0, 1), or x[None] if it is (C,H,W)"
+        )
     return values[(None,) * (4 - values.ndim)]
+
+
+def _as_one_map(values: np.ndarray) -> np.ndarray:
+    return _as_images(values.reshape(-1, values.shape[-1]) if values.size and values.ndim else values)
 
 
 def _activate(name: str, x: ArrayLike) -> np.ndarray:
     values = _real(x)
-    return _apply(Activation(name), values.reshape(1, 1, -1, values.shape[-1] if values.ndim else 1)).reshape(
-        values.shape
-    )
+    return _apply(step(name), _as_one_map(values)).reshape(values.shape)
 
 
-def _apply(layer: Layer, x: ArrayLike) -> np.ndarray:
-    values = _as_batch(x)
-    shape = layer.output_shape(values.shape[1:])
-    limits.check(
-        "the number of values in the result", len(values) * byte_count(shape) // 4, limits.RESULT_VALUES
-    )
-    out = pages.empty((len(values), *shape))
-    together = STRIP_BYTES // max(byte_count(shape), byte_count(values.shape[1:]))
+def _apply(layer: Step, images: np.ndarray) -> np.ndarray:
+    return _run(Blueprint([layer]), images)
 
-    def run(items: slice, workers: Workers) -> None:
-        source: Maps = loading.to_maps(Picture(values[items]), loading.Loading(), workers)
-        layer.apply(source).to_array(out[items])
 
-    with _engine() as workers:
-        if together and len(values) > 1:
-            together = min(together, -(-len(values) // 8))
-            workers.run(
-                lambda first: run(slice(first, first + together), SERIAL), range(0, len(values), together)
-            )
+def _run(model: Model, images: np.ndarray, layer: str | None = None) -> np.ndarray:
+    how, name = model.adapt(Loading(max_megapixels=math.inf)), layer or model.final_name()
+    if how.white != 1 and np.nanmax(images) <= 1:  # as `load` gives them, and not yet on the model's scale
+        images = images * np.float32(how.white)
+    pictures = [loading.with_equal_planes_noted(from_bare_array(image[None])) for image in images]
+    form = how.form_after(Form(images.shape[1:], pictures[0].channels))
+    shape = model.stages_to(name, *form)[-1].shape
+    limits.check("the number of values in the result", len(images) * math.prod(shape), limits.RESULT_VALUES)
+    out = np.empty((len(images), *as_maps(shape)), np.float32)
+
+    def compute(items: slice, workers: Workers) -> None:
+        picture = pictures[items.start]._replace(samples=images[items])
+        (result,) = model.evaluate(loading.to_maps(picture, how, workers), [name])
+        for maps, part in result.parts():
+            part.to_array(out[items, maps.start : maps.stop])
+
+    # Small items go through together, in enough groups to keep the cores busy.
+    together = STRIP_BYTES // max(model.check(*form), byte_count(images.shape[1:]))
+    groups = list(_groups(pictures, max(1, min(together, math.ceil(len(images) / 8)))))
+    with _workers() as workers:
+        if together and len(groups) > 1:
+            workers.run(lambda items: compute(items, SERIAL), groups)
         else:
-            for item in range(len(values)):
-                run(slice(item, item + 1), workers)
-    return out
+            for items in groups:
+                compute(items, workers)
+    return out.reshape(len(images), *shape)
 
 
-@cache
-def _workers(process: int) -> Workers:
-    """By process, since a fork inherits no threads."""
-    pages.retain_freed_strips()
-    return Workers(usable_cores())
+def _groups(pictures: list[Picture], most: int) -> Iterator[slice]:
+    stop = 0
+    for _, alike in groupby(pictures, lambda picture: picture.channels):
+        start, stop = stop, stop + len(list(alike))
+        yield from (slice(first, min(first + most, stop)) for first in range(start, stop, most))
 
 
 @contextmanager
-def _engine() -> Iterator[Workers]:
-    with single_threaded_blas(), arithmetic():
-        yield _workers(os.getpid())
+def _workers() -> Iterator[Workers]:
+    with as_guest():
+        yield Workers(usable_cores())

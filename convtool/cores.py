@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 THIS_PROCESS = "/proc/self"
 
@@ -14,13 +15,16 @@ def usable_cores() -> int:
     return min([allowed, *_quotas()])
 
 
-def _quotas() -> Iterator[int]:
+@cache
+def _quotas() -> list[int]:
     """In whole cores, of the process's control groups and of every group above them."""
+    quotas = []
     for folder, files in _control_groups():
         with suppress(OSError, ValueError):  # no such file, or a quota of "max"
             quota, period = (int(word) for name in files for word in _read(folder, name).split())
             if quota > 0 and period > 0:
-                yield math.ceil(quota / period)
+                quotas.append(math.ceil(quota / period))
+    return quotas
 
 
 def _control_groups() -> Iterator[tuple[str, list[str]]]:

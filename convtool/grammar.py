@@ -7,7 +7,7 @@ from typing import Any
 
 from convtool import limits
 from convtool.errors import ConvtoolError, about, unknown
-from convtool.terms import IMAGENET, Normalization, Pair, Shape
+from convtool.terms import IMAGENET, Normalization, Pair, Percent, ScaleRule, Shape, dimensions
 
 Reader = Callable[[str], Any]
 FLOAT32_MAX = 3.4e38
@@ -74,17 +74,21 @@ def padding(text: str) -> Pair:
     return size(text, least=0)
 
 
-def window(text: str) -> Pair | None:
-    """A pooling window; None is the whole map."""
-    return None if text == "global" else size(text)
+def window(text: str) -> Pair | str:
+    return text if text == "global" else size(text)
 
 
-def level(text: str) -> float | None:
-    """A threshold; None is each map's mean."""
+def level(text: str) -> float | str:
     try:
-        return None if text == "mean" else number(text)
+        return text if text in ("mean", "otsu") else number(text)
     except ConvtoolError:
-        raise ConvtoolError(f"{text!r} is neither `mean` nor a finite number") from None
+        raise ConvtoolError(f"{text!r} is not `mean`, `otsu` or a finite number") from None
+
+
+def share(text: str) -> float:
+    if not 0 <= (value := number(text)) < 1:
+        raise ConvtoolError(f"{text!r} is not a share from 0 to below 1, such as 0.5")
+    return value
 
 
 def normalization(text: str) -> Normalization:
@@ -97,9 +101,13 @@ def normalization(text: str) -> Normalization:
     return tuple(map(number, values[:half])), tuple(map(positive, values[half:]))
 
 
-def scale(text: str) -> str | tuple[float, float]:
+def scale(text: str) -> ScaleRule:
+    if text.endswith("%"):
+        if not 0 <= (percent := number(text[:-1])) < 50:
+            raise ConvtoolError(f"{text!r} is clipped at each end, so it must be from 0% to below 50%")
+        return Percent(percent / 100)
     if ":" not in text:
-        return one_of("scale", ("auto", "map", "shared", "signed", "LO:HI"))(text)
+        return one_of("scale", ("auto", "map", "shared", "signed", "LO:HI", "P%"))(text)
     low, high = map(number, text.split(":", 1))
     if low >= high:
         raise ConvtoolError(f"in {text!r}, LO must be below HI")
@@ -121,6 +129,12 @@ def one_of(what: str, choices: Sequence[str]) -> Callable[[str], str]:
 
 def flag(text: str) -> bool:
     return one_of("switch", ("true", "yes", "1", "false", "no", "0"))(text.lower()) in ("true", "yes", "1")
+
+
+def written(key: str, value: Any) -> str:
+    """An item that `read_arguments` reads back. With no key, it is the bare value."""
+    key, text = key.replace("_", "-"), dimensions(value) if isinstance(value, tuple) else str(value)
+    return key if value is True else f"{key}={text}" if key else text
 
 
 def split_call(text: str) -> tuple[str, list[str]]:

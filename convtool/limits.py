@@ -6,6 +6,7 @@ MEGAPIXELS = 500
 SAMPLES_PER_PIXEL = 4  # an array with more channels counts as more pixels
 FILTERS = 65_536
 KERNEL_SIDE = 4096  # with dilation; also the most padding
+MEDIAN_SIDE = 255
 WEIGHTS = 150_000_000
 RESULT_VALUES = 8_000_000_000
 FLAT_VALUES = 250_000_000

@@ -1,12 +1,19 @@
 """The words and defaults of the interface. No NumPy here: `--help` and completion read this."""
 
+from typing import NamedTuple
+
 RELEASE = "1.0.0"
 
 MODES = ("valid", "full", "same")
 BORDERS = ("zero", "edge", "reflect", "symmetric", "wrap")
 CONVENTIONS = ("convolve", "correlate")
 ACTIVATIONS = ("sigmoid", "relu", "tanh", "abs", "none")
-POOL_METHODS = ("max", "mean", "min", "sample")
+POOL_METHODS = ("max", "mean", "min", "median", "std", "sample")
+POOL_MODES = ("valid", "same")
+COMBINE_METHODS = ("sum", "mean", "max", "min", "magnitude", "argmax")
+ALPHA_RULES = ("white", "black", "ignore", "channel")
+FITS = ("stretch", "crop", "pad")
+RESAMPLINGS = ("bilinear", "bicubic", "nearest")
 FORMATS = ("png", "npy", "tif", "csv", "svg", "pdf")
 FIGURE_FORMATS = ("png", "svg", "pdf")
 FORMAT_OF = {f".{name}": name for name in FORMATS} | {".tiff": "tif"}
@@ -22,6 +29,18 @@ Pair = tuple[int, int]
 Normalization = tuple[tuple[float, ...], tuple[float, ...]]  # means, standard deviations
 Shape = tuple[int, ...]
 """(C, H, W) for maps, or (K,) once flat. The batch axis is left out."""
+
+
+class Percent(NamedTuple):
+    share: float  # of the values, to clip at each end
+
+
+ScaleRule = str | tuple[float, float] | Percent
+
+
+def as_maps(shape: Shape) -> Shape:
+    """A flat vector counts as one map of one row."""
+    return shape if len(shape) == 3 else (1, 1, *shape)
 
 
 def dimensions(shape: Shape) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from convtool.engine import applying, maps
+
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
 CAT = ROOT / "sample_images" / "chelsea.png"
@@ -66,6 +68,17 @@ def cli():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_strips(monkeypatch):
+    """So that small arrays cross the edges of strips."""
+
+    def shrink(size):
+        monkeypatch.setattr(maps, "STRIP_BYTES", size)
+        monkeypatch.setattr(applying, "LARGEST_STRIP_BYTES", 5 * size)
+
+    return shrink
 
 
 @pytest.fixture

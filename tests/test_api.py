@@ -1,8 +1,13 @@
+import threading
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pytest
 import reference
 import threadpoolctl
-from conftest import CAT, pixels
+import tifffile
+from conftest import CAT, DATA, ROOT, pixels
 
 import convtool
 
@@ -72,9 +77,97 @@ def test_the_callers_settings_are_restored():
     assert (threadpoolctl.threadpool_info(), np.getbufsize(), np.geterr()) == before
 
 
-def test_a_large_result_is_reused_only_when_nothing_refers_to_it():
-    x = np.ones((3000, 3000), np.float32)
-    corner = convtool.convolve(x, [[2]])[0, 0, :2, :2].T
-    for weight in (3, 4):
-        assert convtool.convolve(x, [[weight]]).min() == weight
-    assert corner.tolist() == [[2, 2], [2, 2]]
+def test_nothing_is_left_behind():
+    x, threads = np.ones((1, 2, 3000, 3000), np.float32), threading.active_count()
+    convtool.run(x[..., :9], "conv:2,3 threshold")  # for the imports
+    tracemalloc.start()
+    convtool.run(x, "conv:2,3 threshold")
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1e6 and peak > 1e8 and threading.active_count() == threads
+
+
+@pytest.mark.parametrize(
+    ("image", "net"),
+    [
+        (CAT, "conv:sobel combine:magnitude"),
+        (CAT, "conv:4,21,mode=same tanh threshold pool:3 flatten dense:5"),
+        (ROOT / "sample_images" / "brick.png", "conv:3,5 relu conv:gaussian,2"),
+        (ROOT / "sample_images" / "brick.png", "conv:gaussian,3,per-channel median:3"),
+    ],
+)
+def test_run_is_the_command_to_the_bit(cli, image, net):
+    x = convtool.load(image)
+    expected = cli.maps("run", image, "--net", net)
+    np.testing.assert_array_equal(convtool.run(x, net=net), expected, strict=True)
+    among_others = np.concatenate([x[..., ::-1], x, x * [[[1]], [[0]], [[1]]]])
+    np.testing.assert_array_equal(convtool.run(among_others, net=net)[1:2], expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "layer"),
+    [("digits.keras", None), ("digits.onnx", "max_pool2d_1"), ("keras/scaled_v3.keras", None)],
+)
+def test_run_prepares_a_models_input_as_the_command_does(cli, model, layer):
+    expected = cli.maps("run", CAT, "--model", DATA / model, *(["--layer", layer] if layer else []))
+    np.testing.assert_array_equal(convtool.run(convtool.load(CAT), model=DATA / model, layer=layer), expected)
+
+
+def test_a_flat_image_stays_flat_from_call_to_call(rng):
+    maps = convtool.convolve(np.full((200, 300), 0.3), rng.normal(size=(31, 31)))
+    np.testing.assert_array_equal(convtool.threshold(maps), maps)
+    convtool.save("flat.png", maps)
+    assert np.ptp(pixels("flat.png")) == 0
+
+
+def test_the_sigmoid_is_right_in_its_tails():
+    np.testing.assert_allclose(
+        convtool.sigmoid([-17, -30, -80]), reference.sigmoid(np.array([-17, -30, -80])), 1e-6
+    )
+
+
+def test_masked_values_are_missing():
+    x = np.ma.masked_equal(np.arange(25).reshape(5, 5), 12)
+    assert np.isnan(convtool.convolve(x, np.ones((3, 3)), mode="same")).sum() == 9
+    np.testing.assert_array_equal(convtool.relu(x), x.astype(float).filled(np.nan))
+
+
+def test_what_is_no_tensor_is_named():
+    with pytest.raises(convtool.ConvtoolError, match="channels last"):
+        convtool.convolve(pixels(CAT), np.ones((3, 3)))
+    for call in (convtool.relu, convtool.pool, lambda ragged: convtool.convolve(np.ones((9, 9)), ragged)):
+        with pytest.raises(convtool.ConvtoolError, match="ragged"):
+            call([[1, 2], [3]])
+    tifffile.imwrite("x.tif", pixels(CAT), compression="zlib")
+    for length in (6, 100, 5000):
+        Path("cut.tif").write_bytes(Path("x.tif").read_bytes()[:length])
+        with pytest.raises(convtool.ConvtoolError, match="damaged"):
+            convtool.load("cut.tif")
+
+
+WORK = """
+import os, threading, numpy as np, convtool
+def work():
+    return convtool.convolve(np.ones((1500, 1500), np.float32), np.ones((3, 3))).min()
+"""
+
+
+def test_a_fork_while_a_thread_is_at_work(cli):
+    Path("fork.py").write_text(f"""{WORK}
+work()
+stop = threading.Event()
+thread = threading.Thread(target=lambda: [work() for _ in iter(stop.is_set, True)])
+thread.start()
+for _ in range(20):
+    if not os.fork():
+        os._exit(int(work()))
+    assert os.wait()[1] == 9 << 8
+stop.set()
+""")
+    cli.shell("timeout 100 python -W ignore fork.py")
+
+
+def test_a_call_after_the_main_script_has_ended(cli):
+    late = "threading.Thread(target=lambda: (threading.main_thread().join(), print(work()))).start()"
+    Path("late.py").write_text(WORK + late)
+    assert cli.shell("python late.py").stdout == b"9.0\n"

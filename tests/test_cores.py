@@ -43,4 +43,5 @@ def test_a_quota_lowers_the_cores(tmp_path, monkeypatch, mounts, root, groups, f
         Path(name).write_text(text)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
     monkeypatch.setattr(cores, "THIS_PROCESS", str(tmp_path))
+    monkeypatch.setattr(cores, "_quotas", cores._quotas.__wrapped__)
     assert cores.usable_cores() == expected

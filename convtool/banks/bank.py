@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from convtool import limits
 from convtool.errors import ConvtoolError
-from convtool.layers.channels import luma_weights
-from convtool.terms import Pair
+from convtool.terms import LUMA, Pair
 
 
 class Bank(NamedTuple):
@@ -21,6 +21,18 @@ class Bank(NamedTuple):
     @property
     def labels(self) -> tuple[str, ...]:
         return self.names or tuple(f"filter {index}" for index in range(len(self.weights)))
+
+    def one_by_one(self, channels: int) -> "Bank":
+        """With each 2-D kernel as a filter for each channel, so that it can stand beside full filters."""
+        if self.weights.ndim == 4:
+            return self
+        limits.check_bank(len(self.weights) * channels, channels, *self.weights.shape[1:])
+        apart = self.weights[:, None, None] * np.eye(channels, dtype=np.float32)[:, :, None, None]
+        return self._replace(
+            weights=apart.reshape(-1, *apart.shape[2:]),
+            bias=None if self.bias is None else self.bias.repeat(channels),
+            names=tuple(f"{name} {channel}" for name in self.names for channel in range(channels)),
+        )
 
     def with_unit_sums(self, per_channel: bool) -> "Bank":
         axes = (-2, -1) if per_channel or self.weights.ndim == 3 else (1, 2, 3)
@@ -77,7 +89,9 @@ def join(banks: Sequence[Bank], per_channel: bool = False) -> Bank:
     for bank, reach in zip(banks, reaches, strict=True):
         sliding = bank.weights if bank.correlate else bank.weights[..., ::-1, ::-1]
         if sliding.ndim < weights.ndim:
-            sliding = sliding[:, None] * (1 if per_channel else luma_weights(*depths)[:, None, None])
+            sliding = sliding[:, None] * (
+                np.reshape(LUMA, (3, 1, 1)) if depths == {3} and not per_channel else 1
+            )
         (top, left), (height, width) = widest[:, 0] - reach[:, 0], sliding.shape[-2:]
         weights[first : first + len(sliding), ..., top : top + height, left : left + width] = sliding
         first += len(sliding)
@@ -99,3 +113,13 @@ def _reach(bank: Bank) -> list[Pair]:
     """How far the sliding kernel reaches before and after its output pixel, on each axis."""
     halves = [((side - 1) // 2, side // 2) for side in bank.weights.shape[-2:]]
     return halves if bank.correlate else [(more, less) for less, more in halves]
+
+
+def checksum(*arrays: np.ndarray | None) -> str:
+    crc = 0
+    for array in arrays:
+        if array is not None:
+            crc = isal_zlib.crc32(
+                np.ascontiguousarray(array).data, isal_zlib.crc32(str(array.shape).encode(), crc)
+            )
+    return f"{crc:08x}"

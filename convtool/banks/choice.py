@@ -1,39 +1,34 @@
 """The bank options, resolved as far as they can be before the input's channels are known."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from convtool import limits
 from convtool.banks.bank import Bank, biases, join
 from convtool.banks.random import Draws
+from convtool.banks.supplied import Supplied, from_tensors, supplied
+from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError
 from convtool.terms import DEFAULT_FILTERS, DEFAULT_SIZE, Pair, dimensions
-
-if TYPE_CHECKING:
-    from convtool.banks.supplied import Supplied
-    from convtool.banks.tensor_files import TensorFile
 
 
 class BankChoice:
     def __init__(
         self,
-        kernels: Sequence[str] = (),
+        kernels: Sequence[str | Bank] = (),
         filters: int | None = None,
         size: Pair | None = None,
         key: str | None = None,
         bias: float | None = None,
         unit_sum: bool = False,
         correlate: bool = False,
-        weights: "TensorFile | None" = None,
+        weights: TensorFile | None = None,
     ) -> None:
         self.bias, self.unit_sum, self.correlate = bias, unit_sum, correlate
         self.filters, self.size = filters or DEFAULT_FILTERS, size or DEFAULT_SIZE
         self.supplied: list[Supplied] = []
         if kernels or (key and weights):
-            from convtool.banks.supplied import from_tensors, supplied
-
             self.supplied = [supplied(spec, correlate, size, key) for spec in kernels]
             if weights and not kernels:
                 self.supplied = [from_tensors(weights, True, key)]
@@ -64,9 +59,12 @@ class BankChoice:
         items += ["correlate"] * (self.correlate and not self.supplied) + ["unit-sum"] * self.unit_sum
         return items + ([] if self.bias is None else [f"bias={self.bias}"])
 
-    def bank(self, channels: int, draws: Draws, per_channel: bool = False) -> Bank:
+    def bank(self, channels: int, draws: Draws, per_channel: bool = False, has_luma: bool = True) -> Bank:
         if self.supplied:
-            bank = join([part.for_channels(channels) for part in self.supplied], per_channel)
+            banks = [part.for_channels(channels) for part in self.supplied]
+            if len({each.weights.ndim for each in banks}) > 1 and not (per_channel or has_luma):
+                banks = [each.one_by_one(channels) for each in banks]
+            bank = join(banks, per_channel)
         else:
             limits.check_bank(self.filters, channels, *self.size)
             weights, bias = draws.layer((self.filters, channels, *self.size))

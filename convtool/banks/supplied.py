@@ -4,18 +4,21 @@ import os
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from convtool import grammar, limits
-from convtool.banks.bank import Bank, check_shape, from_array
+from convtool.banks import saved, tensor_files
+from convtool.banks.bank import Bank, check_shape, checksum, from_array
 from convtool.banks.catalogue import CATALOGUE
+from convtool.banks.named import named_bank
+from convtool.banks.tensor_files import TensorFile, key_for
 from convtool.errors import ConvtoolError, about, listing, parsing, unknown
+from convtool.files.decoders.arrays import read_npy_header
+from convtool.files.picture import require_real
 from convtool.terms import Pair
-
-if TYPE_CHECKING:
-    from convtool.banks.tensor_files import TensorFile
 
 
 class Supplied(NamedTuple):
@@ -28,22 +31,8 @@ class Supplied(NamedTuple):
     takes_key: bool = False
 
 
-def checksum(*arrays: np.ndarray | None) -> str:
-    from isal import isal_zlib
-
-    crc = 0
-    for array in arrays:
-        if array is not None:
-            crc = isal_zlib.crc32(
-                np.ascontiguousarray(array).data, isal_zlib.crc32(str(array.shape).encode(), crc)
-            )
-    return f"{crc:08x}"
-
-
 def file_fingerprint(path: str) -> str:
     """The `checksum` of its bytes. Not mapped, since a file that is then rewritten would end the process."""
-    from isal import isal_zlib
-
     crc = isal_zlib.crc32(str((os.path.getsize(path),)).encode())
     with open(path, "rb") as stream:
         while block := stream.read(1 << 20):
@@ -56,11 +45,11 @@ def _fixed(bank: Bank, label: str = "weights") -> Supplied:
     return Supplied(lambda channels: bank, fingerprint, bank.activation)
 
 
-def supplied(spec: str, correlate: bool, size: Pair | None, key: str | None) -> Supplied:
+def supplied(spec: str | Bank, correlate: bool, size: Pair | None, key: str | None) -> Supplied:
+    if isinstance(spec, Bank):
+        return _fixed(spec)
     name, items = grammar.split_call(spec)
     if name.lower() in CATALOGUE:
-        from convtool.banks.named import named_bank
-
         bank = named_bank(name.lower(), items, size)
         return _fixed(bank, name.lower())._replace(takes_size="size" in CATALOGUE[name.lower()].parameters)
     if "\0" not in spec and os.path.exists(spec):
@@ -78,8 +67,6 @@ def supplied(spec: str, correlate: bool, size: Pair | None, key: str | None) -> 
 
 
 def _from_file(path: str, correlate: bool, key: str | None) -> Supplied:
-    from convtool.banks import saved, tensor_files
-
     kind = tensor_files.kind_of(path) if os.path.isfile(path) else "other"  # a pipe can be read only once
     if kind == "npy":
         return _from_npy(path, correlate)
@@ -98,9 +85,6 @@ def _from_file(path: str, correlate: bool, key: str | None) -> Supplied:
 
 
 def _from_npy(path: str, correlate: bool) -> Supplied:
-    from convtool.files.decoders.arrays import read_npy_header
-    from convtool.files.picture import require_real
-
     with parsing(".npy"), open(path, "rb") as stream:
         shape, _, dtype = read_npy_header(stream)
         require_real(dtype)
@@ -115,9 +99,7 @@ def _from_npy(path: str, correlate: bool) -> Supplied:
     return _fixed(bank)._replace(for_channels=for_channels)
 
 
-def from_tensors(file: "TensorFile", correlate: bool, key: str | None) -> Supplied:
-    from convtool.banks.tensor_files import key_for
-
+def from_tensors(file: TensorFile, correlate: bool, key: str | None) -> Supplied:
     def read(key: str) -> Bank:
         weights, bias = file.layer(key)
         if file.kind == "safetensors" and weights.ndim != 4:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def kind_of(path: str) -> str:
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         return "safetensors"
     if head.startswith(b"PK\x03\x04"):
-        with parsing("zip"), zipfile.ZipFile(path) as archive:
+        with parsing("zip"), _open_zip(path) as archive:
             names = archive.namelist()
         if not any(name.endswith(".pkl") for name in names):
             return "keras" if "config.json" in names else "npz"
@@ -38,6 +37,12 @@ def kind_of(path: str) -> str:
     ):
         return "npy" if head.startswith(b"\x93NUMPY") else "h5" if head.startswith(b"\x89HDF") else "other"
     raise ConvtoolError(PICKLE_CURE)
+
+
+def _open_zip(path: str) -> Any:
+    import zipfile  # it brings three compression libraries with it
+
+    return zipfile.ZipFile(path)
 
 
 class TensorFile:
@@ -52,7 +57,7 @@ class TensorFile:
 
     def _npz_shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = {}
-        with zipfile.ZipFile(self.path) as archive:
+        with _open_zip(self.path) as archive:
             for name in archive.namelist():
                 with archive.open(name) as member:
                     shape, _, dtype = read_npy_header(member)

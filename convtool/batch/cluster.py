@@ -14,9 +14,9 @@ from convtool.batch.recipe import Job, Recipe
 from convtool.batch.running import Pending, failed
 from convtool.batch.work import run_task
 from convtool.batch.writing import Outcome
+from convtool.engine.session import as_guest
 from convtool.errors import ConvtoolError, describe
 from convtool.terms import RELEASE
-from convtool.workers import single_threaded_blas
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 30
@@ -26,7 +26,7 @@ POLL_SECONDS = 2
 def _run_on_worker(recipe: Recipe, version: str, content: bytes) -> list[Outcome]:
     if version != RELEASE:
         raise ConvtoolError(f"a worker has convtool {RELEASE}, not {version}")
-    with single_threaded_blas():
+    with as_guest():
         return run_task(recipe, pickle.loads(content))
 
 

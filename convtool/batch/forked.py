@@ -18,8 +18,8 @@ from convtool.batch.recipe import Job, Recipe
 from convtool.batch.running import Pending, failed
 from convtool.batch.work import run_task
 from convtool.batch.writing import Outcome
+from convtool.engine.workers import SERIAL, Workers
 from convtool.files.atomic import remove_temporaries
-from convtool.workers import SERIAL, Workers
 
 MOST_LOSSES = 3  # of workers to one job, before the job is blamed
 

@@ -1,5 +1,6 @@
 """Settle every name before any work: what is read, what is written, and whether anything would be lost."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -18,12 +19,12 @@ from convtool.batch.paths import (
     real_path,
 )
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe, Wanted
+from convtool.channels import Form
 from convtool.errors import ConvtoolError, describe, listing
 from convtool.files.atomic import located
 from convtool.files.formats import InputFile, open_decoder
-from convtool.files.loading import count_frames, stored_shape
+from convtool.files.loading import count_frames, loaded_form
 from convtool.files.stamp import is_our_output, read_stamp
-from convtool.terms import Shape
 
 MOST_JOBS_A_FILE = 64  # each job opens the file anew, and walks to its first page
 
@@ -76,21 +77,21 @@ def plan(inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_
 def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
     for job in jobs:
         for frame in () if job.error else job.frames:
-            shape = None
+            form = None
             if recipe.split:
                 try:
-                    shape = input_shape(job.file, frame, recipe)
-                    recipe.model.check(shape)
+                    form = input_form(job.file, frame, recipe)
+                    recipe.model.check(*form)
                 except (ConvtoolError, OSError):
                     continue  # the job will say why
-            for wanted, paths in recipe.outputs(job, frame, shape):
+            for wanted, paths in recipe.outputs(job, frame, form):
                 yield from (Output(path, job, wanted) for path in paths)
 
 
-def input_shape(file: InputFile, frame: int, recipe: Recipe) -> Shape:
+def input_form(file: InputFile, frame: int, recipe: Recipe) -> Form:
     """From the header alone."""
     with open_decoder(file) as decoder:
-        return recipe.loading.shape_after(stored_shape(decoder, frame, recipe.loading))
+        return loaded_form(decoder, frame, recipe.loading)
 
 
 def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Job]:
@@ -114,7 +115,7 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
             frames = range(count_frames(decoder))
     except (ConvtoolError, OSError) as error:
         return [job._replace(error=describe(error))]
-    step = -(-len(frames) // MOST_JOBS_A_FILE)
+    step = math.ceil(len(frames) / MOST_JOBS_A_FILE)
     size = source.size * step // len(frames)
     return [
         job._replace(size=size, frames=frames[first : first + step], numbered=len(frames) > 1)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
-from convtool.engine.maps import as_maps
+from convtool.channels import Form
 from convtool.files.formats import InputFile
-from convtool.files.loading import Loading
+from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
 from convtool.models.model import Model
 from convtool.render.style import Style
-from convtool.terms import Shape
+from convtool.terms import as_maps
 
 TINY_FILE_BYTES = 16_000
 
@@ -79,8 +79,8 @@ class Recipe(NamedTuple):
         made_by = ascii((self.text(wanted.name), wanted.format, self.figure, self.top))
         return Stamp(checksum([made_by.encode()]) % 2**32, checksum([b"%d %d" % (source, index)]))
 
-    def outputs(self, job: Job, frame: int, shape: Shape | None) -> Iterator[tuple[Wanted, list[str]]]:
-        """The paths of each stage. Only --split needs the input's shape."""
+    def outputs(self, job: Job, frame: int, form: Form | None) -> Iterator[tuple[Wanted, list[str]]]:
+        """The paths of each stage. Only --split needs the input's form."""
         root = job.root if FRAME in job.root or not job.numbered else f"{job.root}_f{FRAME}"
         root = root.replace(FRAME, f"{frame:03}")
         for wanted in self.wanted:
@@ -88,8 +88,8 @@ class Recipe(NamedTuple):
             if self.destination.follows_input and wanted.format == self.destination.format:
                 wanted = wanted._replace(format=self.destination.format_for(extension))
             suffixes = [""]
-            if self.split and shape is not None and wanted.format != "csv":
-                stage = next(stage for stage in self.model.stages(shape) if stage.name == wanted.name)
+            if self.split and form is not None and wanted.format != "csv":
+                stage = self.model.stages_to(wanted.name, *form)[-1]
                 suffixes = [f"_m{index:03}" for index in range(as_maps(stage.shape)[0])]
             yield wanted, [f"{root}{wanted.suffix}{suffix}{extension}" for suffix in suffixes]
 

@@ -10,13 +10,13 @@ from typing import BinaryIO
 import numpy as np
 
 from convtool.batch.recipe import Job, Recipe
+from convtool.channels import Form
 from convtool.errors import ConvtoolError
 from convtool.files import loading
 from convtool.files.atomic import located
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
 from convtool.files.stamp import PLACES, checksum, pieces_of, read_stamp
-from convtool.terms import Shape
 
 CURE = "remove it, or pass --overwrite in place of --skip-existing"
 
@@ -42,10 +42,10 @@ def _parts(value: object) -> Iterator[bytes | memoryview]:
         yield repr(value).encode()
 
 
-def finished_outputs(recipe: Recipe, job: Job, frame: int, shape: Shape, source: int) -> list[str] | None:
+def finished_outputs(recipe: Recipe, job: Job, frame: int, form: Form, source: int) -> list[str] | None:
     """A frame's outputs, if their stamps show that all are done. A stale one is an error."""
     outputs, finished = [], True
-    for wanted, paths in recipe.outputs(job, frame, shape):
+    for wanted, paths in recipe.outputs(job, frame, form):
         outputs += paths
         for index, path in enumerate(paths):
             if path not in job.existing or wanted.format not in PLACES:
@@ -61,9 +61,9 @@ def check_existing(recipe: Recipe, job: Job) -> None:
     """Find the stale outputs that running the job would find, without running it."""
     with open_decoder(job.file) as decoder:
         for frame in job.frames:
-            shape = recipe.loading.shape_after(loading.stored_shape(decoder, frame, recipe.loading))
+            form = loading.loaded_form(decoder, frame, recipe.loading)
             source = fingerprint(decoder, frame, partial(loading.decode, decoder, frame))
-            finished_outputs(recipe, job, frame, shape, source)
+            finished_outputs(recipe, job, frame, form, source)
 
 
 @contextmanager

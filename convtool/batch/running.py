@@ -3,15 +3,13 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from itertools import islice
 from typing import Protocol
-from weakref import WeakSet
 
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
 from convtool.batch.work import run_task
 from convtool.batch.writing import Outcome
-from convtool.workers import Workers
+from convtool.engine.workers import Workers
 
 TASK_JOBS, TASK_BYTES = 128, 96_000  # small files share a task, so that it outweighs its handling
 
@@ -27,25 +25,33 @@ class Executor(Protocol):
     def submit(self, jobs: Sequence[Job]) -> Pending: ...
 
 
-class LocalExecutor:
-    """Threads across images; or across one image's strips, where images come singly or are huge."""
+class OneAtATime:
+    """The threads share each image's strips."""
 
-    def __init__(self, recipe: Recipe, workers: int, one_at_a_time: bool) -> None:
-        self.recipe, self.images, self.strips = recipe, Workers(workers), Workers(workers)
-        self.capacity = 1 if one_at_a_time or workers == 1 else 3 * workers
-        self._in_flight: WeakSet[Future[list[Outcome]]] = WeakSet()
+    capacity = 1
+
+    def __init__(self, recipe: Recipe, workers: int) -> None:
+        self.recipe, self.strips = recipe, Workers(workers)
 
     def submit(self, jobs: Sequence[Job]) -> Pending:
-        if self.capacity == 1:
-            return lambda: run_task(self.recipe, jobs, self.strips, alone=True)
-        future = self.images.submit(lambda jobs: run_task(self.recipe, jobs, self.strips), jobs)
-        self._in_flight.add(future)
-        return future.result
+        return lambda: run_task(self.recipe, jobs, self.strips, alone=True)
+
+
+class ThreadedExecutor:
+    """The threads take an image each, and share the strips of a huge one."""
+
+    def __init__(self, recipe: Recipe, workers: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.recipe, self.images, self.strips = recipe, ThreadPoolExecutor(workers), Workers(workers)
+        self.capacity = 3 * workers
+
+    def submit(self, jobs: Sequence[Job]) -> Pending:
+        return self.images.submit(run_task, self.recipe, jobs, self.strips).result
 
     def close(self) -> None:
         """If the run ends early, as when its report cannot be written, start no more."""
-        for future in self._in_flight:
-            future.cancel()
+        self.images.shutdown(wait=False, cancel_futures=True)
 
 
 def suits_processes(jobs: Sequence[Job], workers: int) -> bool:

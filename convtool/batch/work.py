@@ -10,13 +10,13 @@ from convtool.batch.memory import GATE
 from convtool.batch.recipe import Job, Origin, Recipe
 from convtool.batch.resume import fingerprint, finished_outputs
 from convtool.batch.writing import Outcome, table_outcomes, write_outputs
-from convtool.engine.keeping import BUDGET_BYTES
-from convtool.engine.maps import arithmetic
+from convtool.engine.session import arithmetic
+from convtool.engine.storing import BUDGET_BYTES
+from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import describe
 from convtool.files import loading
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
-from convtool.workers import SERIAL, Workers
 
 STACK_BYTES, FEWEST_STACKED = 4 << 20, 4
 
@@ -92,9 +92,9 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
 def _run_frame(
     recipe: Recipe, job: Job, decoder: Decoder, frame: int, strips: Workers, alone: bool
 ) -> Outcome | _Waiting:
-    origin, stored = job.origin(frame), loading.stored_shape(decoder, frame, recipe.loading)
-    shape = recipe.loading.shape_after(stored)
-    largest, decoded = recipe.model.check(shape), loading.working_bytes(stored)
+    origin, stored = job.origin(frame), loading.stored_form(decoder, frame, recipe.loading)
+    form = recipe.loading.form_after(stored)
+    largest, decoded = recipe.model.check(*form), loading.working_bytes(stored.shape)
     if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
         return _Waiting(origin, loading.decode(decoder, frame), most)
     need = decoded + min(largest, BUDGET_BYTES)
@@ -104,7 +104,7 @@ def _run_frame(
         if recipe.destination.is_table:
             return table_outcomes(recipe, [origin], loading.to_maps(decode(), recipe.loading, workers))[0]
         made_from = fingerprint(decoder, frame, decode)
-        if job.existing and (paths := finished_outputs(recipe, job, frame, shape, made_from)):
+        if job.existing and (paths := finished_outputs(recipe, job, frame, form, made_from)):
             return Outcome(origin, paths, skipped=True)
         return write_outputs(
             recipe, job, frame, loading.to_maps(decode(), recipe.loading, workers), made_from

@@ -8,17 +8,17 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from convtool.arithmetic.statistics import Statistics
 from convtool.batch.inputs import STANDARD_STREAM
 from convtool.batch.recipe import Job, Origin, Recipe, Wanted
 from convtool.batch.resume import compared_with
 from convtool.engine.maps import Maps, byte_count
-from convtool.engine.statistics import Statistics
 from convtool.errors import ConvtoolError
 from convtool.files import table
 from convtool.files.atomic import atomic_write
 from convtool.files.stamp import PLACES, stamped
 from convtool.render.output import write_result
-from convtool.render.scale import shared_rule
+from convtool.render.scale import settled_rule
 from convtool.terms import Shape
 
 MOST_HELD_BYTES = 64 << 20  # a pipe's result waits in memory for its stamp; a larger one goes without
@@ -48,7 +48,7 @@ def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> l
     for origin, values in zip(origins, vectors, strict=True):
         details = None
         if recipe.statistics:
-            details = _details([Statistics.of(values[None, None, None], means=True)])
+            details = _details(Statistics.of(values[None, None, None], means=True))
             if recipe.top:
                 best = table.best(values, recipe.top)
                 details["top"] = [{"class": index, "score": _plain(values[index])} for index in best]
@@ -73,15 +73,15 @@ def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps, made_from:
 def _write_each(
     recipe: Recipe, job: Job, frame: int, source: Maps, made_from: int, written: list[str]
 ) -> Outcome:
-    origin, outputs = job.origin(frame), list(recipe.outputs(job, frame, source.shape))
+    origin, outputs = job.origin(frame), list(recipe.outputs(job, frame, source.form))
     results = recipe.model.evaluate(source, [wanted.name for wanted, _ in outputs])
     notes, shape, details = [], source.shape, None
     for (wanted, paths), result in zip(outputs, results, strict=True):
         if recipe.statistics and wanted is outputs[-1][0]:
-            result.measured = {}
+            result.measure_parts()
         splits, style = recipe.split and wanted.format != "csv", recipe.style
         if splits and style.scale == "shared":
-            style = style._replace(scale=shared_rule(result))
+            style = style._replace(scale=settled_rule(result, style.scale))
         too_large = byte_count(result.shape) > MOST_HELD_BYTES and recipe.destination.is_stream
         for index, (path, part) in enumerate(
             zip(paths, result.singles() if splits else [result], strict=True)
@@ -106,7 +106,7 @@ def _write_each(
             if path not in job.existing:
                 written.append(path)
         shape = result.shape
-        if result.measured is not None:
+        if recipe.statistics and wanted is outputs[-1][0]:
             details = _details(result.statistics())
     if not written:
         return Outcome(origin, [path for _, paths in outputs for path in paths], skipped=True)
@@ -121,15 +121,9 @@ def _write_figure(out: BinaryIO, recipe: Recipe, origin: Origin, source: Maps, w
     write_figure(out, wanted.format, os.path.basename(str(origin)), panels, recipe.top)
 
 
-def _details(parts: Sequence[Statistics]) -> dict[str, Any]:
-    maps = [zip(part.low[0], part.mean[0], part.high[0], strict=True) for part in parts]
-    return {
-        "maps": [
-            dict(zip(("min", "mean", "max"), map(_plain, each), strict=True))
-            for part in maps
-            for each in part
-        ]
-    }
+def _details(statistics: Statistics) -> dict[str, Any]:
+    maps = zip(statistics.low[0], statistics.mean[0], statistics.high[0], strict=True)
+    return {"maps": [dict(zip(("min", "mean", "max"), map(_plain, each), strict=True)) for each in maps]}
 
 
 def _plain(value: np.floating) -> float | None:

@@ -1,18 +1,16 @@
 """From parsed options to the values that the engine takes."""
 
-from typing import TYPE_CHECKING
-
-from convtool import grammar
+from convtool.banks.choice import BankChoice
 from convtool.cli.options import Options
-from convtool.errors import ConvtoolError, about
-from convtool.files.loading import Loading
-from convtool.models import steps
+from convtool.errors import about
+from convtool.files.preparing import Loading
+from convtool.layers.sliding import Sliding
+from convtool.models.blueprint import Blueprint, step
 from convtool.models.model import Model
-from convtool.models.sequence import Network
+from convtool.models.pending import PendingConvolution
 from convtool.render.style import Style, palette
 
-if TYPE_CHECKING:
-    from convtool.banks.choice import BankChoice
+BANK_OPTIONS = ("kernels", "filters", "size", "key", "bias", "unit_sum", "correlate")
 
 
 def _given(options: Options, *keys: str) -> Options:
@@ -20,7 +18,8 @@ def _given(options: Options, *keys: str) -> Options:
 
 
 def loading_of(options: Options, model: Model) -> Loading:
-    return model.adapt(Loading(**_given(options, *Loading._fields)))
+    given = {key: value for key, value in _given(options, *Loading._fields).items() if value is not False}
+    return model.adapt(Loading(**given))._replace(**given)
 
 
 def style_of(options: Options) -> Style:
@@ -33,40 +32,24 @@ def style_of(options: Options) -> Style:
     return style
 
 
-def bank_of(options: Options) -> "BankChoice":
-    from convtool.banks.choice import BankChoice
-
-    return BankChoice(**_given(options, "kernels", "filters", "size", "key", "bias", "unit_sum", "correlate"))
+def bank_of(options: Options) -> BankChoice:
+    return BankChoice(**_given(options, *BANK_OPTIONS))
 
 
-def filter_network(options: Options) -> Network:
-    from convtool.layers.sliding import Sliding
-
-    choice = bank_of(options)
-    sliding = Sliding(**_given(options, "mode", "stride", "dilation", "padding", "border", "per_channel"))
-    layers = [steps.conv(choice, sliding)]
-    if (activation := options["activation"] or choice.activation) != "none":
-        layers.append(steps.activation(activation))
+def filter_network(options: Options) -> Blueprint:
+    steps = [step("conv", **_given(options, *BANK_OPTIONS, *Sliding._fields))]
+    assert isinstance(steps[0].layer, PendingConvolution)
+    if (activation := options["activation"] or steps[0].layer.choice.activation) != "none":
+        steps.append(step(activation))
     if options["threshold"] is not None:
-        layers.append(steps.threshold(grammar.level(options["threshold"])))
+        steps.append(step("threshold", at=options["threshold"]))
     if options["pool"] is not None:
-        layers.append(steps.pool(grammar.window(options["pool"])))
-    return Network(layers, options["seed"])
+        steps.append(step("pool", size=options["pool"]))
+    return Blueprint(steps, options["seed"])
 
 
 def model_of(options: Options) -> tuple[Model, list[str]]:
     """From --net or --model, with the files that it reads."""
-    net, path, weights = options["net"], options.get("model"), options["weights"]
-    if (net is None) == (path is None):
-        raise ConvtoolError("give either --net, such as --net 'conv:4,3 relu pool:2', or --model FILE")
-    if path is not None:
-        if weights is not None:
-            raise ConvtoolError("--weights goes with --net; a model has its own")
-        from convtool.models.trained import read_model
+    from convtool.models.choice import choose_model  # `filter` needs none of it
 
-        model = read_model(path)
-        return model, [path, *model.files]
-    from convtool.models.text import read_network
-
-    network, files = read_network(net, options["seed"], weights)
-    return network, files + [weights] * (weights is not None)
+    return choose_model(options["net"], options.get("model"), options["weights"], options["seed"])

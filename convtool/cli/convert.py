@@ -16,6 +16,6 @@ def command(**given: Any) -> int:
       convtool convert maps.npy --cmap viridis --columns 8
     """
     from convtool.cli.processing import process
-    from convtool.models.sequence import Network
+    from convtool.models.blueprint import Blueprint
 
-    return process("convert", Network([]), given)
+    return process("convert", Blueprint([]), given)

@@ -39,11 +39,11 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     from convtool.batch.inputs import gather
     from convtool.batch.paths import check_single_output, identities
     from convtool.cli.building import filter_network, loading_of, model_of
-    from convtool.engine.maps import arithmetic
+    from convtool.engine.session import arithmetic
+    from convtool.engine.workers import SERIAL
     from convtool.files import loading
     from convtool.files.formats import open_decoder
     from convtool.render.explanation import check_small, explain
-    from convtool.workers import SERIAL
 
     described = given["net"] is not None or given["weights"] is not None
     _check_options(described, as_dense, output, given["frame"])
@@ -53,10 +53,10 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     if len(sources) != 1 or sources[0].scanned:
         raise ConvtoolError(f"{path} is a folder; explain takes one image or matrix")
     with as_failure(), about(path), arithmetic(), open_decoder(sources[0].file) as decoder:
-        shape = how.shape_after(loading.stored_shape(decoder, frame, how))
-        check_small(shape, [])
+        form = loading.loaded_form(decoder, frame, how)
+        check_small(form.shape, [])
         image = loading.to_maps(loading.decode(decoder, frame), how, SERIAL).to_array()[0]
-    stages = model.stages(image.shape)
+    stages = model.stages(*form)
     check_small(image.shape, stages)
     with arithmetic():
         text = "\n\n".join(explain(image, stages, as_dense))
@@ -76,7 +76,7 @@ def _check_options(described: bool, as_dense: bool, output: str | None, frame: i
     if frame == "all":
         raise ConvtoolError("explain takes one frame; give its number")
     context = click.get_current_context()
-    shared = {each.name for each in pool.command.params} - {"size", "stride"} | {"seed"}
+    shared = {each.name for each in pool.command.params} - {"size", "stride", "mode"} | {"seed"}
     for parameter in filter.command.params if described else ():
         if (
             parameter.name not in shared
@@ -91,13 +91,12 @@ def _save_matrix(path: str, stages: "list[Stage]", overwrite: bool) -> None:
     from scipy import sparse
 
     from convtool.files.atomic import atomic_write
-    from convtool.layers.as_matrix import as_matrix
     from convtool.layers.convolution import Convolution
+    from convtool.render.as_matrix import as_matrix
 
     for stage in stages:
-        for layer in stage.layers or ():
-            if isinstance(layer, Convolution):
-                with as_failure(), atomic_write(path, overwrite) as out:
-                    sparse.save_npz(out, as_matrix(layer, stage.input))
-                return
+        if isinstance(stage.layer, Convolution):
+            with as_failure(), atomic_write(path, overwrite) as out:
+                sparse.save_npz(out, as_matrix(stage.layer, stage.input))
+            return
     raise ConvtoolError("the network has no convolution to save as a matrix")

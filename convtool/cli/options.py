@@ -43,11 +43,6 @@ def complete_kernel(ctx: click.Context, param: click.Parameter, start: str) -> "
     return names or [CompletionItem(start, type="file")]
 
 
-def _as_typed(reader: grammar.Reader) -> grammar.Reader:
-    """For values where None means something: check the text now, and read it where it is used."""
-    return lambda text: (reader(text), text)[1]
-
-
 def group(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -65,8 +60,8 @@ option = click.option
 PATH = click.Path(readable=False)
 COUNT = Read("N", grammar.whole)
 SIZE = Read("N|HxW", grammar.size)
-WINDOW = Read("N|HxW|global", _as_typed(grammar.window))
-LEVEL = Read("mean|X", _as_typed(grammar.level))
+WINDOW = Read("N|HxW|global", grammar.window)
+LEVEL = Read("mean|otsu|X", grammar.level)
 
 seed = option(
     "--seed",
@@ -142,7 +137,14 @@ loading = group(
         type=Read("X|none", typed_nodata),
         help="The stored value of missing pixels, which become NaN. [default: a TIFF's own]",
     ),
-    option("--resize", type=SIZE, help="Stretch to this size first."),
+    option(
+        "--alpha", type=click.Choice(terms.ALPHA_RULES), help="What becomes of transparency. [default: white]"
+    ),
+    flag("--invert", help="Swap black and white."),
+    option("--resize", type=SIZE, help="Bring to this size first."),
+    option("--fit", type=click.Choice(terms.FITS), help="How to reach that size. [default: stretch]"),
+    option("--resample", type=click.Choice(terms.RESAMPLINGS), help="[default: bilinear]"),
+    flag("--bgr", help="Put the channels in blue, green, red order."),
     option(
         "--normalize",
         type=Read("imagenet|MEAN,STD", grammar.normalization),

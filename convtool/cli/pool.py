@@ -2,18 +2,20 @@ from typing import Any
 
 import click
 
-from convtool import grammar
 from convtool.cli import options
-from convtool.terms import POOL_METHODS, Pair
+from convtool.terms import POOL_METHODS, POOL_MODES, Pair
 
 
 @click.command("pool")
 @click.option("--size", type=options.WINDOW, default="2", help="The window. [default: 2]")
 @click.option("--stride", type=options.SIZE, help="Step between windows. [default: the size]")
 @click.option("--method", type=click.Choice(POOL_METHODS), default="max", help="[default: max]")
+@click.option("--mode", type=click.Choice(POOL_MODES), help="`same` centres the windows. [default: valid]")
 @options.flag("--ceil", help="Keep a ragged edge.")
 @options.images
-def command(size: str, stride: Pair | None, method: str, ceil: bool, **given: Any) -> int:
+def command(
+    size: Pair | str, stride: Pair | None, method: str, mode: str | None, ceil: bool, **given: Any
+) -> int:
     """Pool images, or the maps that convtool wrote.
 
     \b
@@ -23,7 +25,10 @@ def command(size: str, stride: Pair | None, method: str, ceil: bool, **given: An
       convtool filter cat.png -o - | convtool pool - -o pooled.png
     """
     from convtool.cli.processing import process
-    from convtool.models import steps
-    from convtool.models.sequence import Network
+    from convtool.models.blueprint import Blueprint, step
 
-    return process("pool", Network([steps.pool(grammar.window(size), stride, method, ceil)]), given)
+    return process(
+        "pool",
+        Blueprint([step("pool", size=size, stride=stride, method=method, mode=mode, ceil=ceil)]),
+        given,
+    )

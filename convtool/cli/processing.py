@@ -9,22 +9,23 @@ from convtool.batch import plan
 from convtool.batch.destination import choose_destination
 from convtool.batch.inputs import STANDARD_STREAM, gather, listed_names
 from convtool.batch.recipe import Job, Recipe, choose_stages
-from convtool.batch.running import Executor, LocalExecutor, run_jobs, suits_processes
+from convtool.batch.running import Executor, OneAtATime, ThreadedExecutor, run_jobs, suits_processes
+from convtool.channels import Channels
 from convtool.cli.building import loading_of, style_of
 from convtool.cli.messages import InputFailed, as_failure, complain
 from convtool.cli.options import Options
 from convtool.cli.reporting import print_plan, report
 from convtool.cores import usable_cores
-from convtool.engine import pages
+from convtool.engine import memory
 from convtool.errors import ConvtoolError, about, needing_extra
+from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
-from convtool.models.sequence import Network
 from convtool.terms import Shape
 
 
 def process(command: str, model: Model, options: Options, also_read: Sequence[str] = ()) -> int:
     logging.disable()  # tifffile and Dask log what convtool reports in its own words
-    pages.retain_freed_strips()
+    memory.retain_freed_strips()
     recipe = _recipe(command, model, options)
     listing = options["files_from"] or (
         STANDARD_STREAM if options["null"] and not options["inputs"] else None
@@ -38,7 +39,7 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
         )
     if options.get("net") is not None:
         _require_a_fit(model.check, recipe, jobs)
-    elif options.get("kernels") and isinstance(model, Network):
+    elif options.get("kernels") and isinstance(model, Blueprint):
         _require_a_fit(model.check_weights, recipe, jobs)
     for path in () if options["quiet"] else leftovers:
         complain(
@@ -95,16 +96,16 @@ def _names(options: Options, listing: str | None) -> list[str]:
     return names
 
 
-def _require_a_fit(check: Callable[[Shape], object], recipe: Recipe, jobs: Sequence[Job]) -> None:
+def _require_a_fit(check: Callable[[Shape, Channels], object], recipe: Recipe, jobs: Sequence[Job]) -> None:
     """A network or a bank that fits none of the inputs is a mistake in the command, to be named once."""
     mistake = None
     for job in jobs:
         try:
-            shape = plan.input_shape(job.file, job.frames[0], recipe)
+            form = plan.input_form(job.file, job.frames[0], recipe)
         except (ConvtoolError, OSError):
             continue
         try:
-            check(shape)
+            check(*form)
         except ConvtoolError as error:
             mistake = mistake or error
         else:
@@ -121,9 +122,10 @@ def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> Abstract
 
         return connect(options["cluster"], recipe)
     # To stop at the first failure, no later input may have started.
-    one_at_a_time = len(jobs) == 1 or options["fail_fast"]
-    if not one_at_a_time and suits_processes(jobs, workers):
+    if len(jobs) == 1 or workers == 1 or options["fail_fast"]:
+        return nullcontext(OneAtATime(recipe, workers))
+    if suits_processes(jobs, workers):
         from convtool.batch.forked import fork_workers
 
         return fork_workers(recipe, workers)
-    return closing(LocalExecutor(recipe, workers, one_at_a_time))
+    return closing(ThreadedExecutor(recipe, workers))

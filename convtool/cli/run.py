@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from convtool.cli import options
+from convtool.models.table import layers_help
 
 
-@click.command("run")
+@click.command("run", epilog=layers_help())
 @options.network
 @options.seed
 @options.model

@@ -2,15 +2,15 @@ from typing import Any
 
 import click
 
-from convtool import grammar
 from convtool.cli import options
 
 
 @click.command("threshold")
 @click.option("--at", type=options.LEVEL, default="mean", help="The level. [default: each map's mean]")
 @options.flag("--binary", help="Set the values that are kept to 1.")
+@options.flag("--below", help="Keep what lies below the level instead.")
 @options.images
-def command(at: str, binary: bool, **given: Any) -> int:
+def command(at: float | str, binary: bool, below: bool, **given: Any) -> int:
     """Zero the values below a level.
 
     \b
@@ -19,7 +19,6 @@ def command(at: str, binary: bool, **given: Any) -> int:
       convtool threshold cat.png --gray --at 0.5 --binary
     """
     from convtool.cli.processing import process
-    from convtool.models import steps
-    from convtool.models.sequence import Network
+    from convtool.models.blueprint import Blueprint, step
 
-    return process("threshold", Network([steps.threshold(grammar.level(at), binary)]), given)
+    return process("threshold", Blueprint([step("threshold", at=at, binary=binary, below=below)]), given)

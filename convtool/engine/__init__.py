@@ -1,1 +1,1 @@
-"""Feature maps that are computed a strip of rows at a time."""
+"""Runs layers over strips. All that is stored, split, cached or threaded is decided here."""

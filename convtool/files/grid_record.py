@@ -1,12 +1,13 @@
 """What a grid says about itself, so that it can be read back as maps. docs/output.md gives the format."""
 
 import json
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convtool import limits
-from convtool.engine.maps import Traits
+from convtool.channels import Channels
 from convtool.errors import ConvtoolError
 from convtool.files.picture import Picture
 from convtool.grammar import FLOAT32_MAX
@@ -28,6 +29,10 @@ class GridLayout(NamedTuple):
     recipe: str
 
     @property
+    def channels(self) -> Channels:
+        return Channels("colour" if self.colour else "maps", self.brightness)
+
+    @property
     def planes(self) -> int:
         return 3 if self.colour else 1
 
@@ -37,7 +42,7 @@ class GridLayout(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return -(-self.tiles // self.columns)
+        return math.ceil(self.tiles / self.columns)
 
     @property
     def size(self) -> Pair:
@@ -57,7 +62,7 @@ class GridLayout(NamedTuple):
         samples = np.empty(self.shape, np.uint8)
         # The first pixel of each enlarged cell.
         down, across = (
-            slice(None) if side == length else -(-np.arange(length) * side // length)
+            slice(None) if side == length else np.ceil(np.arange(length) * side / length).astype(int)
             for side, length in zip(self.tile, self.shape[1:], strict=True)
         )
         for index in range(self.tiles):
@@ -65,8 +70,7 @@ class GridLayout(NamedTuple):
             top, left = row * (self.tile[0] + self.gap), column * (self.tile[1] + self.gap)
             tile = pixels[top : top + self.tile[0], left : left + self.tile[1]][down][:, across]
             samples[index * self.planes :][: self.planes] = tile.transpose(2, 0, 1)
-        traits = Traits(self.colour, self.brightness)
-        return Picture(samples[None], 255, traits, ranges=None if self.brightness else ranges)
+        return Picture(samples[None], 255, self.channels, ranges=None if self.brightness else ranges)
 
 
 def ranges_to_text(ranges: np.ndarray, losses: set[str]) -> str:

@@ -5,7 +5,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from convtool.engine.maps import Traits
+from convtool.channels import PICTURE, Channels, Form
 from convtool.errors import ConvtoolError
 from convtool.files.orientation import upright
 from convtool.terms import Shape
@@ -14,17 +14,16 @@ from convtool.terms import Shape
 class Picture(NamedTuple):
     samples: np.ndarray  # (N, C, H, W), upright, in any memory order
     full_scale: float = 1
-    traits: Traits = Traits()
+    channels: Channels = Channels()
     alpha: np.ndarray | None = None  # (N, 1, H, W), on the same scale
     premultiplied: bool = False
     ranges: np.ndarray | None = None  # (C, 2): the values that 0 and `full_scale` stand for
     missing: np.ndarray | None = None  # bool (N, 1 or C, H, W), from a mask
-    nodata: float | None = None  # samples of this value are missing too
-    codes: np.ndarray | None = None  # what to compare with `nodata` instead, such as a palette's indices
+    codes: np.ndarray | None = None  # what to compare with the nodata value, such as a palette's indices
 
 
 class Decoder:
-    """One open file. Only `exact_shape` and `decode` read pixels."""
+    """One open file. Only `form` and `decode` read pixels."""
 
     kind = "image"
     is_stack = False  # every frame is data, not just the first
@@ -48,9 +47,9 @@ class Decoder:
     def shape(self, frame: int) -> Shape:
         raise NotImplementedError
 
-    def exact_shape(self, frame: int, shape: Shape) -> Shape:
-        """For a format whose header leaves the channels open. It is asked once `shape` is within limits."""
-        return shape
+    def form(self, frame: int, shape: Shape) -> Form:
+        """The kind of channels, and exactly how many. It is asked once `shape` is within limits."""
+        return Form(shape, PICTURE)
 
     def decode(self, frame: int) -> Picture:
         raise NotImplementedError
@@ -74,5 +73,16 @@ def from_pixels(
     full_scale = full_scale or full_scale_of(pixels.dtype)
     colours = 1 if planes.shape[1] < 3 else 3
     alpha = planes[:, colours:] if planes.shape[1] > colours else None
-    traits = Traits(colour=True, brightness=pixels.dtype.char in "B?", grey=colours == 1)
-    return Picture(planes[:, :colours], full_scale, traits, alpha, premultiplied)
+    channels = Channels(
+        "grey" if colours == 1 else "colour", pixels.dtype.char in "B?", equal_planes=colours == 1
+    )
+    return Picture(planes[:, :colours], full_scale, channels, alpha, premultiplied)
+
+
+def bare_channels(count: int) -> Channels:
+    return Channels("array" if count == 3 else "maps")
+
+
+def from_bare_array(array: np.ndarray) -> Picture:
+    """From (N, C, H, W)."""
+    return Picture(array, channels=bare_channels(array.shape[1]))

@@ -1,81 +1,61 @@
-"""Functions of each value, and softmax."""
+"""Functions of each value, and softmax. Any shape to the same shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from convtool.engine.maps import Maps, scratch_for
-from convtool.engine.rounding import EPSILON, Rounding
-from convtool.layers.layer import Layer
+from convtool.arithmetic import pointwise
+from convtool.arithmetic.pointwise import scratch_for
+from convtool.channels import Channels
+from convtool.layers.layer import PIXEL, Layer, Pointwise, Window
+from convtool.terms import Shape
 
-
-def _sigmoid(x: np.ndarray, out: np.ndarray) -> None:
-    # By tanh, which is one vector call and cannot overflow.
-    np.tanh(np.multiply(x, 0.5, out=out), out=out)
-    out *= 0.5
-    out += 0.5
-
-
-def _relu(x: np.ndarray, out: np.ndarray) -> None:
-    x.clip(0, np.inf, out=out)  # three times as fast as `maximum` with a scalar
-
-
-FUNCTIONS: dict[str, tuple[Callable[[np.ndarray, np.ndarray], object], Callable[[Rounding], Rounding]]] = {
-    "sigmoid": (_sigmoid, lambda rounding: rounding.after_squashing(0.25, EPSILON)),
-    "tanh": (np.tanh, lambda rounding: rounding.after_squashing(1, 0)),
-    "relu": (_relu, lambda rounding: rounding),
-    "abs": (np.abs, lambda rounding: rounding),
+FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sigmoid": pointwise.sigmoid,
+    "relu": pointwise.relu,
+    "tanh": lambda x: np.tanh(x, out=scratch_for(x)),
+    "abs": lambda x: np.abs(x, out=scratch_for(x)),
 }
 
 
-def _elementwise(layer: Layer, source: Maps, function: Callable[[np.ndarray, np.ndarray], object]) -> Maps:
-    def read(start: int, stop: int) -> np.ndarray:
-        strip = source.read(start, stop)
-        out = scratch_for(strip)
-        function(strip, out)
-        return out
-
-    return source.derive(read, traits=layer.output_traits(source.traits, source.shape))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Activation(Layer):
-    """One of `FUNCTIONS`. Any shape to the same shape."""
-
+class Activation(Pointwise):
     name: str
 
-    def apply(self, source: Maps) -> Maps:
-        (function, after), inherited = FUNCTIONS[self.name], source.rounding
-        return _elementwise(self, source, function)._replace(rounding=lambda: after(inherited()))
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return FUNCTIONS[self.name](x)
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels._replace(brightness=False, rectified=self.name in ("relu", "abs"))
 
 
-class Rectifier(Layer):
-    """Keras's general ReLU: x from `threshold` up to `ceiling`, and `slope` * (x - threshold) below."""
+class LeakyRelu(Pointwise):
+    slope: float = 0.01
 
-    def __init__(self, slope: float = 0, threshold: float = 0, ceiling: float = np.inf) -> None:
-        self.slope, self.threshold, self.ceiling = slope, threshold, ceiling
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        pick = np.maximum if self.slope <= 1 else np.minimum
+        return np.asarray(pick(x, x * self.slope, out=scratch_for(x)))
 
-    def apply(self, source: Maps) -> Maps:
-        def rectify(x: np.ndarray, out: np.ndarray) -> None:
-            below = self.slope * (x - self.threshold)
-            out[...] = np.where(x > self.threshold, np.minimum(x, self.ceiling), below)
 
-        return _elementwise(self, source, rectify)
+class Dropout(Pointwise):
+    """It does nothing outside training."""
+
+    rate: float = 0.5
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels
 
 
 class Softmax(Layer):
     """Over a flat vector, or over each pixel's channels."""
 
-    mixes_channels = True
+    def window(self, shape: Shape) -> Window:
+        return PIXEL
 
-    def apply(self, source: Maps) -> Maps:
-        axis, inherited = 3 if len(source.shape) == 1 else 1, source.rounding
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return pointwise.softmax(x)
 
-        def softmax(x: np.ndarray, out: np.ndarray) -> None:
-            np.exp(np.subtract(x, x.max(axis, keepdims=True), out=out), out=out)
-            out /= out.sum(axis, keepdims=True)
-
-        return _elementwise(self, source, softmax)._replace(
-            rounding=lambda: inherited().after_squashing(1, EPSILON)
-        )
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels.as_maps(channels.names)

@@ -1,88 +1,96 @@
-"""Layers that work on each pixel's channels: luma, and a scale and shift for each."""
+"""Layers that pick or weigh each pixel's channels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from convtool.engine.maps import Maps, Traits, scratch_for
-from convtool.engine.rounding import EPSILON, Rounding
+from convtool.arithmetic.pointwise import luma, scratch_for
+from convtool.channels import Channels
 from convtool.errors import ConvtoolError
-from convtool.layers.layer import Cost, Layer
-from convtool.terms import LUMA, Shape, dimensions
+from convtool.layers.layer import PIXEL, Layer, Part, Window, require_maps
+from convtool.terms import Shape, dimensions
 
 
-def luma_weights(channels: int) -> np.ndarray:
-    return np.array(LUMA if channels == 3 else [1] * channels, np.float32)
+class Take(Layer):
+    """(C, H, W) to these maps, in this order."""
+
+    maps: Sequence[int]
+
+    def output_shape(self, shape: Shape) -> Shape:
+        require_maps(shape)
+        if max(self.maps) >= shape[0]:
+            raise ConvtoolError(f"there is no map {max(self.maps)}; there are {shape[0]}, counted from 0")
+        return len(self.maps), *shape[1:]
+
+    def window(self, shape: Shape) -> Window:
+        return PIXEL
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        maps = self.maps
+        return x[:, maps.start : maps.stop : maps.step] if isinstance(maps, range) else x.take(maps, 1)
+
+    def part(self, maps: Sequence[int], shape: Shape) -> Part:
+        return Part([], [self.maps[at] for at in maps])
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels.select(self.maps, shape[0])
 
 
-def to_luma(source: Maps) -> Maps:
-    """One channel: the luma of three, or the sum of any other number."""
-    if source.channels == 1:
-        return source
-    rounding, weights = source.rounding, luma_weights(source.channels)
-
-    def read(start: int, stop: int) -> np.ndarray:
-        strip = source.read(start, stop)
-        if source.channels != 3:
-            return np.asarray(strip.sum(1, keepdims=True, dtype=np.float64), np.float32)
-        red, green, blue = strip[:, 0:1], strip[:, 1:2], strip[:, 2:3]
-        if source.traits.grey:
-            return green
-        # As differences from green, so that a grey pixel keeps its exact value.
-        luma, part = red - green, blue - green
-        luma *= weights[0]
-        part *= weights[2]
-        luma += part
-        luma += green
-        return np.asarray(luma)
-
-    return source.derive(
-        read,
-        shape=(1, *source.shape[1:]),
-        traits=Traits(brightness=source.traits.brightness and source.channels == 3),
-        rounding=lambda: Rounding(*(np.asarray(values @ weights[:, None]) for values in rounding())),
-    )
+def taking(maps: Sequence[int], count: int) -> list[Layer]:
+    """The layers that leave these maps out of `count`: none, if that is all of them."""
+    run = range(maps[0], maps[-1] + 1)
+    return [] if list(maps) == list(range(count)) else [Take(run if list(maps) == list(run) else maps)]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Gray(Layer):
+    """(C, H, W) to (1, H, W): the luma of three channels, or the sum of any other number."""
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return 1, *shape[1:]
+
+    def window(self, shape: Shape) -> Window:
+        return PIXEL
+
+    def passes(self, shape: Shape, channels: Channels) -> list[Layer]:
+        is_first_plane = shape[0] == 1 or (shape[0] == 3 and channels.equal_planes)
+        return taking([0], shape[0]) if is_first_plane else [self]
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return luma(x) if x.shape[1] == 3 else x.sum(1, np.float64, keepdims=True).astype(np.float32)
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels.as_maps()._replace(brightness=channels.brightness and shape[0] in (1, 3))
+
+
 class Rescale(Layer):
-    """x * scale + shift, with one value of each for all, or one for each channel (each value, once flat)."""
+    """x * scale + shift, with one value of each for all the channels, or one for each."""
 
     scale: np.ndarray
     shift: np.ndarray
-    parameters: int = 0
+
+    parameter_names = ("scale", "shift")
 
     def output_shape(self, shape: Shape) -> Shape:
-        for values in (self.scale, self.shift):
-            if values.size not in (1, shape[0]):
-                raise ConvtoolError(f"it has {values.size} values, but the input is {dimensions(shape)}")
+        if len(self.scale) not in (1, shape[0]):
+            raise ConvtoolError(f"it has {len(self.scale)} values, but the input is {dimensions(shape)}")
         return shape
 
-    def cost(self, shape: Shape) -> Cost:
-        return Cost(self.parameters)
+    def window(self, shape: Shape) -> Window:
+        return PIXEL
 
-    def apply(self, source: Maps) -> Maps:
-        return self.apply_part(source, slice(None))
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        along_channels = (-1, 1, 1)[: x.ndim - 1]
+        out: np.ndarray = np.multiply(x, self.scale.reshape(along_channels), out=scratch_for(x))
+        out += self.shift.reshape(along_channels)
+        return out
 
-    def apply_part(self, source: Maps, channels: slice) -> Maps:
-        flat = len(source.shape) == 1
-        scale, shift = (
-            np.float32(values if flat or values.size == 1 else values[channels]).reshape(
-                (1, 1, -1) if flat else (-1, 1, 1)
-            )
-            for values in (self.scale, self.shift)
+    def part(self, maps: Sequence[int], shape: Shape) -> Part:
+        own = np.asarray(maps) % len(self.scale)
+        return Part([Rescale(self.scale[own], self.shift[own])], maps)
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        alike = bool(np.ptp(self.scale) == np.ptp(self.shift) == 0)
+        kind = "colour" if channels.kind == "grey" and not alike else channels.kind
+        return channels._replace(
+            kind=kind, brightness=False, rectified=False, equal_planes=channels.equal_planes and alike
         )
-        inherited = source.rounding
-
-        def read(start: int, stop: int) -> np.ndarray:
-            strip = source.read(start, stop)
-            out: np.ndarray = np.multiply(strip, scale, out=scratch_for(strip))
-            out += shift
-            return out
-
-        def rounding() -> Rounding:
-            (peak, noise), gain = inherited(), np.abs(scale).max((1, 2))
-            peak = peak * gain + np.abs(shift).max((1, 2))
-            return Rounding(peak, noise * gain + EPSILON * peak * (noise > 0))
-
-        return source.derive(read, rounding=rounding, traits=self.output_traits(source.traits, source.shape))

@@ -1,78 +1,96 @@
-"""Stretch maps to another size."""
+"""Maps at another size."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from convtool.engine import keeping
-from convtool.engine.maps import STRIP_BYTES, Maps, rows_within
-from convtool.engine.rounding import EPSILON, Rounding
+from convtool.arithmetic.resampling import reach, resample
+from convtool.channels import Channels, Placement
+from convtool.layers.layer import EachMap, Layer, Prepared, Window
 from convtool.layers.pooling import Pooling
-from convtool.terms import Pair
+from convtool.terms import Pair, Shape
 
 
-def resize(source: Maps, size: Pair, by_area: bool = False) -> Maps:
-    """Bilinear and antialiased, or by area."""
-    if size == (source.height, source.width):
-        return source
-    from PIL import Image
+class Resize(EachMap):
+    """By `box`, `bilinear`, `bicubic` or `nearest`, as Pillow does. It shows all the input, unless `view`
+    places it."""
 
-    shape, scale, inherited = (source.channels, *size), source.height / size[0], source.rounding
-    method = Image.Resampling.BOX if by_area else Image.Resampling.BILINEAR
-    reach = math.ceil(scale) + 1
+    size: Pair
+    method: str = "bilinear"
+    view: Placement | None = None
 
-    def stretch(strip: np.ndarray, rows: int, top: float, bottom: float) -> np.ndarray:
-        out = np.empty((*strip.shape[:2], rows, size[1]), np.float32)
-        for index in np.ndindex(out.shape[:2]):
-            plane = Image.fromarray(strip[index])
-            out[index] = np.asarray(plane.resize((size[1], rows), method, (0, top, plane.width, bottom)))
-        return out
+    def output_shape(self, shape: Shape) -> Shape:
+        return shape[0], *self.size
 
-    if size[1] < source.width and source.height > source.strip:
-        source = keeping.narrowed(
-            source, size[1], lambda strip: stretch(strip, strip.shape[2], 0, strip.shape[2])
+    def placement(self, shape: Shape) -> Placement:
+        return self.view or Placement(step=(shape[1] / self.size[0], shape[2] / self.size[1]))
+
+    def window(self, shape: Shape) -> Window:
+        """Roughly, which is enough to size the strips."""
+        top, bottom = self.input_rows(shape, 0, 1)
+        return Window((bottom - top, 1), (max(1, math.floor(self.placement(shape).step[0])), 1), border=None)
+
+    def input_rows(self, shape: Shape, start: int, stop: int) -> Pair:
+        (top, _), (step, _) = self.placement(shape)
+        beyond = 0 if (top, step) == (0, 1) else reach(self.method, step)
+        return math.floor(top + start * step) - beyond, math.ceil(top + stop * step) + beyond
+
+    def passes(self, shape: Shape, channels: Channels) -> Sequence[Layer]:
+        """The columns first, so that no strip holds many rows at full width."""
+        (top, left), (down, across) = self.placement(shape)
+        columns = self.replace(size=(shape[1], self.size[1]), view=Placement((0, left), (1, across)))
+        rows = self.replace(view=Placement((top, 0), (down, 1)))
+        return [columns, rows] if min(down, across) > 2 and self.method != "nearest" else [self]
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return self._stretch(x, self.placement(x.shape[1:]), 0, (0, self.size[0]))
+
+    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
+        view = self.placement(shape)
+        return Prepared(
+            lambda x, rows, out: self._stretch(x, view, max(0, self.input_rows(shape, *rows)[0]), rows)
         )
 
-    def read(start: int, stop: int) -> np.ndarray:
-        top = max(0, math.floor(start * scale) - reach)
-        bottom = min(source.height, math.ceil(stop * scale) + reach)
-        return stretch(
-            source.read(top, bottom), stop - start, start * scale - top, min(stop * scale, bottom) - top
+    def _stretch(self, x: np.ndarray, view: Placement, first_row: int, rows: Pair) -> np.ndarray:
+        (top, left), (down, across), (start, stop) = *view, rows
+        spans = (
+            (top + start * down - first_row, top + stop * down - first_row),
+            (left, min(left + self.size[1] * across, x.shape[3])),
         )
-
-    def rounding() -> Rounding:
-        peak, noise = inherited()
-        return Rounding(peak, noise + 2 * EPSILON * peak)
-
-    # Pillow holds the box in float32, so a tall strip would shift its rows.
-    strip = min(max(8, int(min(source.strip, 128) / scale)), rows_within(STRIP_BYTES, shape))
-    return source.derive(read, shape=shape, strip=strip, rounding=rounding)
+        return resample(x, self.method, (stop - start, self.size[1]), *spans)
 
 
-def shrink(source: Maps, size: Pair) -> Maps:
+class Pad(EachMap):
+    """Zeros around the maps."""
+
+    pads: tuple[Pair, Pair]
+
+    def window(self, shape: Shape) -> Window:
+        return Window(pads=self.pads)
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+
+def shrinking(shape: Shape, size: Pair) -> list[Layer]:
     """By area. Pooling takes the whole part of the ratio, which is most of the work."""
-    window = _whole_factor(source.height, size[0]), _whole_factor(source.width, size[1])
-    if window != (1, 1):
-        source = Pooling(window, method="mean", ceil=True).apply(source)
-    return resize(source, size, by_area=True)
+    window = _whole_factor(shape[1], size[0]), _whole_factor(shape[2], size[1])
+    pooling = Pooling(window, method="mean", ceil=True)
+    layers: list[Layer] = [] if window == (1, 1) else [pooling]
+    return layers if pooling.output_shape(shape)[1:] == size else [*layers, Resize(size, "box")]
 
 
 def _whole_factor(length: int, target: int) -> int:
     """The window that leaves `target` outputs, counting a ragged one, or else a few more."""
-    factor = -(-length // target)
-    return factor if -(-length // factor) == target else max(1, length // target)
+    factor = math.ceil(length / target)
+    return factor if math.ceil(length / factor) == target else max(1, length // target)
 
 
-def enlarge(source: Maps, size: Pair) -> Maps:
-    """Without smoothing: each pixel becomes a cell."""
-    down, across = (
-        np.arange(side) * length // side
-        for side, length in zip(size, (source.height, source.width), strict=True)
+def enlarging(shape: Shape, size: Pair) -> Layer:
+    """Without smoothing: each pixel becomes a cell, and an output takes the cell at its top left corner."""
+    down, across = shape[1] / size[0], shape[2] / size[1]
+    just_inside = 0.25 / max(size)
+    return Resize(
+        size, "nearest", Placement((just_inside - down / 2, just_inside - across / 2), (down, across))
     )
-
-    def read(start: int, stop: int) -> np.ndarray:
-        rows = down[start:stop]
-        return np.asarray(source.read(rows[0], rows[-1] + 1).take(across, 3).take(rows - rows[0], 2))
-
-    shape = (source.channels, *size)
-    return source.derive(read, shape=shape, strip=rows_within(STRIP_BYTES, shape))

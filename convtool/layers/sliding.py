@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from convtool import grammar, limits
+from convtool.arithmetic.kernels import dilated
 from convtool.errors import ConvtoolError
-from convtool.layers.layer import same_padding
+from convtool.layers.layer import Window, same_padding
 from convtool.terms import BORDERS, MODES, Pair, Shape
 
 
@@ -26,15 +27,15 @@ class Sliding(NamedTuple):
                 raise ConvtoolError("padding takes the place of a mode; give only one of them")
             limits.check("the padding", max(self.padding), limits.KERNEL_SIDE)
 
-    def extent(self, weights: Shape) -> Pair:
-        """The rows and columns that the kernel spans, with its dilation."""
-        return (weights[-2] - 1) * self.dilation[0] + 1, (weights[-1] - 1) * self.dilation[1] + 1
-
-    def pads(self, size: Shape, extent: Pair) -> list[Pair]:
-        """Before and after, for rows and for columns."""
+    def window(self, kernel: Shape, size: Shape) -> Window:
+        """Of a kernel of this size on maps of that size."""
+        extent = dilated(kernel, self.dilation)
         if self.mode == "same":
-            axes = zip(size, extent, self.stride, strict=True)
-            return [same_padding(*axis, extra_after=self.correlate) for axis in axes]
-        if self.mode == "full":
-            return [(reach - 1, reach - 1) for reach in extent]
-        return [(amount, amount) for amount in self.padding or (0, 0)]
+            pads = [
+                same_padding(*axis, self.correlate) for axis in zip(size, extent, self.stride, strict=True)
+            ]
+        elif self.mode == "full":
+            pads = [(reach - 1, reach - 1) for reach in extent]
+        else:
+            pads = [(amount, amount) for amount in self.padding or (0, 0)]
+        return Window(extent, self.stride, (pads[0], pads[1]), self.border)

@@ -1,55 +1,54 @@
 """Zero the values below a level."""
 
-from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from convtool.engine.keeping import keep
-from convtool.engine.maps import Maps, Traits, scratch_for
-from convtool.engine.rounding import Rounding
-from convtool.layers.layer import Layer
-from convtool.terms import Shape
+from convtool.arithmetic.pointwise import scratch_for, zero_unless
+from convtool.arithmetic.statistics import Statistics, histograms, otsu_levels
+from convtool.channels import Channels
+from convtool.layers.layer import PIXEL, EachMap, Layer, Survey, Window
+from convtool.terms import Shape, as_maps
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Threshold(Layer):
-    """Any shape to the same shape. A level of None is each map's own mean. NaN stays NaN."""
+class Threshold(EachMap):
+    """Any shape to the same shape. `mean` and `otsu` are each map's own. NaN stays NaN."""
 
-    at: float | None = None
+    at: float | Literal["mean", "otsu"] | np.ndarray = "mean"
     binary: bool = False
+    below: bool = False  # keep what would be zeroed, and zero the rest
 
-    def output_traits(self, traits: Traits, shape: Shape) -> Traits:
-        return traits
+    def window(self, shape: Shape) -> Window:
+        return PIXEL
 
-    def apply(self, source: Maps) -> Maps:
-        if self.at is None:
-            source = keep(source, means=True)
-            level = _means(source)
+    def surveys(self) -> bool:
+        return isinstance(self.at, str)
+
+    def fitted(self, survey: Survey) -> Layer:
+        whole = Statistics.merge(survey(lambda piece: Statistics.of(piece, means=True)))
+        if self.at == "mean":
+            # One step down, so that a pixel equal to the mean is kept whichever way the two were rounded.
+            levels = np.nextafter(whole.mean.astype(np.float32), np.float32(-np.inf))
         else:
-            level = np.array(self.at, np.float32)
+            counts = np.sum(survey(lambda piece: histograms(piece, whole)), 0)
+            levels = otsu_levels(counts, whole).astype(np.float32)
+        # A map with two values, however close, loses the lower.
+        lowest = np.where(whole.high > whole.low, np.nextafter(whole.low, whole.high), -np.inf)
+        return self.replace(at=np.fmax(levels, lowest)[:, :, None, None])
 
-        def read(start: int, stop: int) -> np.ndarray:
-            strip = source.read(start, stop)
-            out = scratch_for(strip)
-            if self.binary:
-                missing = np.isnan(strip)
-                np.copyto(out, strip >= level)
-                if missing.any():
-                    out[missing] = np.nan
-            else:
-                # On the bits: free of branches, and it leaves neither -0 nor the NaN of 0 * inf.
-                np.multiply(strip.view(np.int32), ~(strip < level), out=out.view(np.int32))
-            return out
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        maps = x.reshape(len(x), *as_maps(x.shape[1:]))
+        if self.surveys():
+            return self.fitted(lambda measure: [measure(maps)]).forward(x)
+        level = np.asarray(self.at, np.float32)
+        kept = ~(maps >= level if self.below else maps < level)
+        if not self.binary:
+            return zero_unless(maps, kept).reshape(x.shape)
+        missing, out = np.isnan(maps), scratch_for(maps)
+        np.copyto(out, kept)
+        if missing.any():
+            out[missing] = np.nan
+        return out.reshape(x.shape)
 
-        if self.binary:
-            exact = Rounding.of_exact(np.ones((source.items, source.channels)))
-            return source.derive(read, rounding=lambda: exact)
-        return source.derive(read)
-
-
-def _means(source: Maps) -> np.ndarray:
-    assert source.statistics is not None
-    # One step down, so that a pixel equal to the mean is kept whichever way the two were rounded.
-    level = np.nextafter(source.statistics.mean.astype(np.float32), np.float32(-np.inf))
-    level[source.statistics.is_flat(source.rounding().noise)] = -np.inf
-    return np.asarray(level[:, :, None, None])
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels._replace(rectified=True)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convtool.channels import PICTURE, Channels
 from convtool.engine.maps import Maps
+from convtool.engine.result import Result
 from convtool.errors import unknown
-from convtool.files.loading import Loading
+from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost, Layer, Window
-from convtool.models.result import Result
 from convtool.terms import Pair, Shape
 
 
@@ -31,8 +32,8 @@ class Stage(NamedTuple):
     shape: Shape
     cost: Cost
     field: Field
-    layers: Sequence[Layer] | None = None  # where they are ours
-    operator: str = ""  # where they are a graph's
+    layer: Layer | None = None  # where it is ours
+    operator: str = ""  # where it is a graph's
 
 
 class Model:
@@ -59,19 +60,19 @@ class Model:
     def is_flat(self, name: str) -> bool:
         raise NotImplementedError
 
-    def stages(self, shape: Shape) -> list[Stage]:
+    def stages(self, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
         """For an input of this shape, or an error that names the layer it does not fit."""
         raise NotImplementedError
 
-    def stages_to(self, name: str, shape: Shape) -> list[Stage]:
+    def stages_to(self, name: str, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
         """Those that lead to a name which `resolve` gave. The last one bears that name."""
-        return self.stages(shape)[: self.names().index(name) + 1]
+        return self.stages(shape, channels)[: self.names().index(name) + 1]
 
     def kernels(self, name: str) -> np.ndarray | None:
         """The (F, C, kh, kw) weights of a graph's stage, if it is a convolution. They slide as written."""
         return None
 
-    def check(self, shape: Shape) -> int:
+    def check(self, shape: Shape, channels: Channels = PICTURE) -> int:
         """That such an input fits. Returns about how many bytes the largest stage has."""
         raise NotImplementedError
 

@@ -3,47 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from convtool import grammar, limits
 from convtool.banks.catalogue import ALIASES, CATALOGUE
-from convtool.banks.choice import BankChoice
 from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError, about, unknown
-from convtool.grammar import flag, one_of, read_arguments, size, whole
-from convtool.layers.sliding import Sliding
-from convtool.models import steps
-from convtool.models.sequence import Network, Step
-from convtool.terms import ACTIVATIONS, BORDERS, MODES, POOL_METHODS
+from convtool.models.blueprint import Blueprint, Step, step
+from convtool.models.table import LAYERS
 
 MOST_BYTES = 1_000_000
 TOKEN = re.compile(r"""#[^\n]*|((?:[^\s"'#]|"[^"]*"|'[^']*')+)|(["'])""")
 ITEM = re.compile(r"""(?:[^,"']|"[^"]*"|'[^']*')+""")
 
-BANK_KEYS: dict[str, grammar.Reader] = {
-    "filters": whole,
-    "size": size,
-    "key": str,
-    "bias": grammar.number,
-    "unit-sum": flag,
-    "correlate": flag,
-}
-SLIDING_KEYS: dict[str, grammar.Reader] = {
-    "mode": one_of("mode", MODES),
-    "stride": size,
-    "dilation": size,
-    "padding": grammar.padding,
-    "border": one_of("border", BORDERS),
-    "per-channel": flag,
-}
-CONV_KEYS = BANK_KEYS | SLIDING_KEYS | {"activation": one_of("activation", ACTIVATIONS)}
-POOL_KEYS: dict[str, grammar.Reader] = {
-    "size": grammar.window,
-    "stride": size,
-    "method": one_of("method", POOL_METHODS),
-    "ceil": flag,
-}
+CONV_KEYS = LAYERS["conv"].keys
 
 
 class Context(NamedTuple):
@@ -52,7 +25,8 @@ class Context(NamedTuple):
     files: list[str]  # that were read
 
 
-def _conv(items: list[str], context: Context) -> list[Step]:
+def _conv_settings(items: list[str], context: Context) -> dict[str, Any]:
+    """A kernel's name takes the items that are its own parameters."""
     kernels: list[str] = []
     own: list[str] = []
     for place, item in enumerate(items):
@@ -71,47 +45,32 @@ def _conv(items: list[str], context: Context) -> list[Step]:
             own.append(item)
         else:
             raise ConvtoolError(f"{item!r} needs a key, as in mode=same or stride=2")
-    options = read_arguments(own, CONV_KEYS)
+    options = grammar.read_arguments(own, CONV_KEYS)
     beside = [os.path.join(context.folder, spec) for spec in kernels]
     kernels = [
         path if spec not in CATALOGUE and "\0" not in spec and os.path.isfile(path) else spec
         for spec, path in zip(kernels, beside, strict=True)
     ]
     context.files.extend(kernels)
-    activation = options.pop("activation", "none")
-    sliding = Sliding(
-        **{key: options.pop(key) for key in Sliding._fields if key in options and key != "correlate"}
-    )
-    conv = steps.conv(BankChoice(kernels, weights=context.weights, **options), sliding)
-    return [conv] if activation == "none" else [conv, steps.activation(activation)]
+    return options | {"kernels": kernels}
 
 
-def _plain(build: Callable[..., Step], keys: dict[str, grammar.Reader], *given: str) -> "Kind":
-    return lambda items, context: [build(*given, **read_arguments(items, keys))]
+def _steps(kind: str, items: list[str], context: Context) -> list[Step]:
+    keys = LAYERS[kind].keys
+    settings = _conv_settings(items, context) if kind == "conv" else grammar.read_arguments(items, keys)
+    if "key" in keys:
+        settings["weights"] = context.weights
+    activation = settings.pop("activation", "none")
+    return [step(kind, **settings)] + ([] if activation == "none" else [step(activation)])
 
 
-def _dense(items: list[str], context: Context) -> list[Step]:
-    return [steps.dense(**read_arguments(items, {"units": whole, "key": str}), weights=context.weights)]
-
-
-Kind = Callable[[list[str], Context], list[Step]]
-KINDS: dict[str, Kind] = {
-    "conv": _conv,
-    **{name: _plain(steps.activation, {}, name) for name in (*ACTIVATIONS, "softmax") if name != "none"},
-    "threshold": _plain(steps.threshold, {"at": grammar.level, "binary": flag}),
-    "pool": _plain(steps.pool, POOL_KEYS),
-    "flatten": _plain(steps.flatten, {}),
-    "dense": _dense,
-}
-
-
-def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple[Network, list[str]]:
+def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple[Blueprint, list[str]]:
     """From the text itself, or the name of a file that holds it. Also returns the files that it names."""
     context = Context(None, "", [])
     if weights_path is not None:
         with about(weights_path):
             context = context._replace(weights=TensorFile(weights_path))
-    if text not in KINDS and "\0" not in text and os.path.exists(text):
+    if text not in LAYERS and "\0" not in text and os.path.exists(text):
         context = context._replace(folder=os.path.dirname(text), files=[text])
         text = _read_file(text)
     elif re.fullmatch(r"[^\s:]*\.\w+", text):
@@ -126,8 +85,8 @@ def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple
     counts: Counter[str] = Counter()
     for token in tokens:
         name, _, arguments = token[0].partition(":")
-        if (kind := name.lower()) not in KINDS:
-            raise unknown("layer", name, KINDS)
+        if (kind := name.lower()) not in LAYERS:
+            raise unknown("layer", name, LAYERS)
         counts[kind] += 1
         with about(f"{kind}{counts[kind]}"):
             if re.search(r"^,|,,|,$", arguments) or token[0].endswith(":"):
@@ -137,12 +96,12 @@ def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple
             if kind == "conv":  # a number in quotes is a kernel, not a count of filters
                 arguments = re.sub(r"""^(?=["'][-+\d.]+["'](,|$))""", "kernel=", arguments)
             items = [re.sub(r""""([^"]*)"|'([^']*)'""", r"\1\2", item) for item in ITEM.findall(arguments)]
-            built += KINDS[kind](items, context)
+            built += _steps(kind, items, context)
     if weights_path is not None and not any("key=" in token[0] for token in tokens):
         raise ConvtoolError(
             "no layer takes its weights from --weights; name them by key, as in conv:key=conv1"
         )
-    return Network(built, seed), context.files
+    return Blueprint(built, seed), context.files
 
 
 def _read_file(path: str) -> str:

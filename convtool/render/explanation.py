@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
+from convtool.engine.workers import SERIAL
 from convtool.errors import ConvtoolError
-from convtool.layers.as_matrix import as_matrix, window_pixels
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
 from convtool.models.model import Stage
-from convtool.models.result import apply_all
+from convtool.render.as_matrix import as_matrix, window_pixels
 from convtool.terms import Shape, dimensions
-from convtool.workers import SERIAL
 
 LARGEST_SIDE = 64
 MOST_VALUES = 200_000
@@ -41,12 +41,12 @@ def explain(image: np.ndarray, stages: Sequence[Stage], as_dense: bool) -> Itera
     yield f"input: {dimensions(image.shape)}"
     yield from _maps(image, "channel")
     for stage in stages:
-        maps = apply_all(stage.layers or (), from_array(image[None], SERIAL)).to_array().reshape(stage.shape)
+        assert stage.layer is not None
+        maps = apply_all([stage.layer], from_array(image[None], SERIAL)).to_array().reshape(stage.shape)
         yield f"{stage.name}: {dimensions(stage.input)} -> {dimensions(stage.shape)}"
-        for layer in stage.layers or ():
-            yield from _working(layer, image, maps.flat[0])
-            if as_dense and isinstance(layer, Convolution):
-                yield from _dense(layer, image.shape)
+        yield from _working(stage.layer, image, maps.flat[0])
+        if as_dense and isinstance(stage.layer, Convolution):
+            yield from _dense(stage.layer, image.shape)
         yield from _maps(maps, "map")
         image = maps
 
@@ -101,7 +101,7 @@ def _working(layer: Layer, image: np.ndarray, result: float) -> Iterator[str]:
         if layer.sliding.per_channel:
             weights, window = weights[:1], window[:1]
         turn = "as written" if layer.sliding.correlate else "turned half a turn, as convolution does"
-        luma = ", times each channel's share of the luma" * (layer.weights.ndim == 3 and len(window) == 3)
+        luma = ", times each channel's share of the luma" * (layer.weight.ndim == 3 and len(window) == 3)
         yield f"  The first value of map 0. The kernel lies on the window {turn}{luma}."
         for channel, (pixels, kernel) in enumerate(zip(window[:3], weights[:3], strict=True)):
             suffix = f", channel {channel}" * (len(window) > 1)
@@ -110,11 +110,11 @@ def _working(layer: Layer, image: np.ndarray, result: float) -> Iterator[str]:
             )
         yield _sum(weights, window, layer.bias, result)
     elif isinstance(layer, Pooling):
-        rows, columns = layer.window(image.shape).extent
+        (_, rows), (_, columns) = (layer.window(image.shape).span(axis, 0, 1) for axis in (0, 1))
         window = ", ".join(map(_number, image[0, :rows, :columns].flat[:MOST_TERMS]))
         yield _wrapped(f"The first value of map 0: {layer.method}({window}) = {_number(result)}")
     elif isinstance(layer, Dense):
-        yield "  The first value:\n" + _sum(layer.weights[0], image, layer.bias, result)
+        yield "  The first value:\n" + _sum(layer.weight[0], image, layer.bias, result)
 
 
 def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
@@ -124,7 +124,7 @@ def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
     yield _wrapped(
         f"As a dense layer it is a {rows}x{columns} matrix, {rows // maps}x{columns} for each map. Of its "
         f"{rows * columns:,} entries {matrix.nnz:,} are not zero, and they share "
-        f"{layer.weights.size:,} weights ({layer.weights[0].size} a filter). The matrix times "
+        f"{layer.weight.size:,} weights ({layer.weight[0].size} a filter). The matrix times "
         "the flattened input"
         f"{', plus the bias,' * (layer.bias is not None)} gives the flattened maps."
     )

@@ -89,13 +89,13 @@ class _Shape:
         self.columns = 1 if count <= 3 else math.isqrt(count - 1) + 1  # as in a grid
         if alone:
             self.columns = min(range(1, count + 1), key=self._misfit_with_a_slide)
-        self.rows = -(-count // self.columns)
+        self.rows = math.ceil(count / self.columns)
         self.height = self.rows * self.pitch[1] - self.gap
         self.aspect = (self.columns * self.pitch[0] - self.gap) / self.height
 
     def _misfit_with_a_slide(self, columns: int) -> float:
         count = len(self.panel.tiles)
-        rows = -(-count // columns)
+        rows = math.ceil(count / columns)
         return abs(math.log(columns * self.pitch[0] / (rows * self.pitch[1]) / 2.2)) + 2 * (
             rows * columns / count - 1
         )
@@ -221,7 +221,7 @@ def _draw_scores(axes: Any, scores: np.ndarray, top: int | None, is_last: bool) 
     scores = np.nan_to_num(scores, posinf=0, neginf=0)
     if len(scores) > MOST_BARS and not is_last:
         # Each stroke spans a run of values, so that a million draw as fast as a thousand.
-        starts = np.arange(0, len(scores), -(-len(scores) // 2000))
+        starts = np.arange(0, len(scores), math.ceil(len(scores) / 2000))
         low, high = np.minimum.reduceat(scores, starts), np.maximum.reduceat(scores, starts)
         axes.vlines(
             starts, np.minimum(low, 0), np.maximum(high, 0), ACCENT, linewidth=max(0.5, 60 / len(starts))

@@ -1,98 +1,90 @@
-"""A PNG grid of maps, streamed a row of tiles at a time."""
+"""A grid of maps, painted a row of tiles at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
-from convtool.engine.keeping import keep, keep_for_drawing
+from convtool.engine.applying import apply, apply_all, select
 from convtool.engine.maps import Maps
+from convtool.engine.result import Result
 from convtool.files import grid_record
 from convtool.files.grid_record import GridLayout
-from convtool.files.png_stream import Band, PngStream, deflate_band
-from convtool.models.result import Result
-from convtool.render.scale import Scale, brightness_scale, fitted_scale, shared_rule
+from convtool.files.png_stream import PngStream, deflate_band
+from convtool.layers.resizing import enlarging, shrinking
+from convtool.render.scale import Scale, fit_scale, settled_rule
 from convtool.render.style import Style, palette
+from convtool.terms import Pair, Percent, ScaleRule
+
+Band = TypeVar("Band")
 
 
-def write_grid(out: BinaryIO, result: Result, style: Style, recipe: str) -> GridLayout:
-    layout = style.layout(result.shape, result.traits, recipe)
-    colours = None if style.cmap is None else palette(style.cmap)
-    png = PngStream(out, layout.size, layout.planes, colours)
+def write_png_grid(out: BinaryIO, result: Result, style: Style, layout: GridLayout) -> None:
+    painter = Painter(layout, style)
+    png = PngStream(out, layout.size, layout.planes, painter.colours)
     png.text(grid_record.LAYOUT_KEY, layout.to_text())
-    painter = _Painter(layout, _gap_level(colours))
-    rule = shared_rule(result) if style.scale == "shared" else style.scale
-    per_row = layout.columns * layout.planes
-    # Brightness needs no range, so a row of tiles can be drawn in one pass with nothing kept.
-    for channels in result.partition(per_row, 0) if layout.brightness else result.partition(per_row):
-        for band in painter.paint(result.part(channels), rule, is_first=channels.start == 0):
-            png.band(band)
+    for band in painter.bands(result, lambda rows: deflate_band(rows, layout.planes)):
+        png.band(band)
     png.end_pixels()
     png.text(
         grid_record.RANGES_KEY, grid_record.ranges_to_text(np.concatenate(painter.ranges), painter.losses)
     )
     png.end()
-    return layout
 
 
-def _gap_level(colours: np.ndarray | None) -> int:
-    """White, or the palette's nearest to white or black."""
-    if colours is None:
-        return 255
-    return int(np.minimum(colours.max(1), 255 - colours.min(1)).argmin())
-
-
-class _Painter:
-    def __init__(self, layout: GridLayout, gap_level: int) -> None:
-        self.layout, self.gap_level = layout, gap_level
+class Painter:
+    def __init__(self, layout: GridLayout, style: Style) -> None:
+        self.layout, self.rule = layout, style.scale
+        self.colours = colours = None if style.cmap is None else palette(style.cmap)
+        # White, or the palette's nearest to white or black.
+        self.gap_level = (
+            255 if colours is None else int(np.minimum(colours.max(1), 255 - colours.min(1)).argmin())
+        )
         self.ranges: list[np.ndarray] = []
         self.losses: set[str] = set()
 
-    def paint(self, maps: Maps, rule: str | tuple[float, float], is_first: bool) -> Iterator[Band]:
-        """The bands of these maps, which fill whole rows of tiles."""
-        layout = self.layout
-        if layout.shrunk:
-            from convtool.layers.resizing import shrink
+    def bands(self, result: Result, finish: Callable[[np.ndarray], Band]) -> Iterator[Band]:
+        """From the top down, what `finish` makes on a worker of each uint8 (rows, W * planes)."""
+        rule, per_row = settled_rule(result, self.rule), self.layout.columns * self.layout.planes
+        is_fixed = isinstance(rule, tuple) and not isinstance(rule, Percent)
+        # A fixed range needs no look at the maps, so a row of tiles is drawn in one pass with nothing stored.
+        for run in result.partition(per_row, 0 if is_fixed else None):
+            tasks = self._tasks(result.part(run), rule, is_first=run.start == 0)
+            yield from result.source.workers.map(lambda paint: finish(paint()), tasks)
+            del tasks  # and with them the stored maps, before the next are computed
 
-            maps = shrink(maps, layout.tile)
-        if layout.brightness:
-            scale = brightness_scale(maps.channels)
-        else:
-            # A range of the user's may be far narrower than a strip's, and then needs every bit.
-            maps = keep(maps) if isinstance(rule, tuple) else keep_for_drawing(maps)
-            assert maps.statistics is not None
-            scale = fitted_scale(
-                rule, maps.statistics, maps.rounding().noise, layout.planes, maps.height * maps.width
-            )
+    def _tasks(self, maps: Maps, rule: ScaleRule, is_first: bool) -> list[Callable[[], np.ndarray]]:
+        """For maps that fill whole rows of tiles."""
+        layout, per_row = self.layout, self.layout.columns * self.layout.planes
+        if layout.shrunk:
+            maps = apply_all(shrinking(maps.shape, layout.tile), maps)
+        maps, scale = fit_scale(maps, rule, layout.planes)
         self.ranges.append(scale.ranges)
         enlarged = layout.tile != (maps.height, maps.width)
-        # Rows that were not kept are then computed in other strips, and may round differently.
+        # Rows that were not stored are then computed in other strips, and may round differently.
         scale = scale._replace(safe=scale.safe and not enlarged)
-        per_row, bands = layout.columns * layout.planes, []
-        for first in range(0, maps.channels, per_row):
-            row = maps.select(slice(first, first + per_row))
-            if enlarged:
-                from convtool.layers.resizing import enlarge
-
-                row = enlarge(row, layout.tile)
+        tasks: list[Callable[[], np.ndarray]] = []
+        for first in range(0, maps.map_count, per_row):
+            row = select(maps, range(maps.map_count)[first : first + per_row])
+            row = apply(enlarging(row.shape, layout.tile), row) if enlarged else row
             row_scale, gap = (
                 scale.select(slice(first, first + per_row)),
                 0 if is_first and not first else layout.gap,
             )
-            bands += [
-                partial(self._band, row, row_scale, rows, 0 if rows[0] else gap) for rows in row.strips()
+            tasks += [
+                partial(self._paint, row, row_scale, rows, 0 if rows[0] else gap) for rows in row.strips()
             ]
-        return maps.workers.map(lambda band: band(), bands)
+        return tasks
 
-    def _band(self, maps: Maps, scale: Scale, rows: tuple[int, int], gap_above: int) -> Band:
+    def _paint(self, maps: Maps, scale: Scale, rows: Pair, gap_above: int) -> np.ndarray:
         layout, planes = self.layout, self.layout.planes
         levels = scale.levels(maps.read(*rows)[0], self.losses)
-        tiles, width = maps.channels // planes, maps.width
+        tiles, width = maps.map_count // planes, maps.width
         canvas = np.empty(
             (gap_above + rows[1] - rows[0], layout.columns, width + layout.gap, planes), np.uint8
         )
         canvas[:gap_above] = canvas[:, tiles:] = canvas[:, :, width:] = self.gap_level
         for plane in range(planes):
             canvas[gap_above:, :tiles, :width, plane] = levels[plane::planes].transpose(1, 0, 2)
-        return deflate_band(canvas.reshape(len(canvas), -1)[:, : layout.size[1] * planes], planes)
+        return canvas.reshape(len(canvas), -1)[:, : layout.size[1] * planes]

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convtool.engine import keeping
-from convtool.engine.maps import Maps
-from convtool.engine.statistics import Statistics
+from convtool.arithmetic.statistics import Statistics
+from convtool.engine import storing
+from convtool.engine.applying import apply_all
+from convtool.engine.maps import Maps, from_array
+from convtool.engine.result import Result
 from convtool.layers.convolution import Convolution
-from convtool.layers.resizing import shrink
+from convtool.layers.resizing import shrinking
 from convtool.models.model import Model
-from convtool.models.result import Result
-from convtool.render.scale import brightness_scale, fitted_scale, shared_rule
+from convtool.render.scale import fit_scale, settled_rule, stretching
 from convtool.render.style import Style, palette
 from convtool.terms import dimensions
 
@@ -36,17 +37,16 @@ class Panel(NamedTuple):
 
 
 def panels_for(model: Model, source: Maps, last: str, style: Style) -> list[Panel]:
-    stages = model.stages(source.shape)
-    stages = stages[: 1 + next((at for at, stage in enumerate(stages) if stage.name == last), len(stages))]
-    stages = [stage for stage in stages if stage.layers is None or stage.layers]
+    stages = [stage for stage in model.stages_to(last, *source.form) if stage.layer or stage.operator]
     if len(stages) > MOST_STAGES:
         stages = [stages[round(at)] for at in np.linspace(0, len(stages) - 1, MOST_STAGES)]
     panels = [_stage_panel("input", Result(source), Style() if stages else style)]
     results = model.evaluate(source, [stage.name for stage in stages]) if stages else iter(())
     for stage, result in zip(stages, results, strict=True):
-        for layer in stage.layers or ():
-            if isinstance(layer, Convolution):
-                panels.append(kernel_panel(f"{stage.name} kernels", layer.weights, layer.labels))
+        if isinstance(layer := stage.layer, Convolution):
+            panels.append(kernel_panel(f"{stage.name} kernels", layer.weight, layer.labels))
+        elif (kernels := model.kernels(stage.name)) is not None:
+            panels.append(kernel_panel(f"{stage.name} kernels", kernels, ()))
         panels.append(_stage_panel(stage.name, result, style))
     return panels
 
@@ -84,23 +84,24 @@ def _stage_panel(name: str, result: Result, style: Style) -> Panel:
         return Panel(
             name, f"{len(scores)} values, {span(np.nanmin(scores), np.nanmax(scores))}", scores=scores
         )
-    planes = 3 if style.draws_colour(result.traits) else 1
-    count = min(result.channels // planes, MOST_TILES)
+    planes = 3 if style.draws_colour(result.channels) else 1
+    count = min(result.map_count // planes, MOST_TILES)
     side = PANEL_PIXELS // math.isqrt(count)
-    factor = -(-max(result.shape[1:]) // side)
-    rule = shared_rule(result) if style.scale == "shared" else style.scale
+    factor = math.ceil(max(result.shape[1:]) / side)
+    rule = settled_rule(result, style.scale)
     tiles, ends = [], []
     # Thumbnails keep no full maps, so they can take many at once.
-    for channels in result.partition(planes, 16 * keeping.BUDGET_BYTES):
-        if channels.start >= count * planes:
+    for run in result.partition(planes, 16 * storing.BUDGET_BYTES):
+        if run.start >= count * planes:
             break
-        maps = result.part(slice(channels.start, min(channels.stop, count * planes)))
+        maps = result.part(range(run.start, min(run.stop, count * planes)))
         small, statistics = _thumbnails(maps, factor)
-        scale = fitted_scale(rule, statistics, maps.rounding().noise, planes, pixels=-1)
-        if style.keeps_brightness(result.traits):
-            scale = brightness_scale(maps.channels)
+        if isinstance(rule, str):
+            scale = stretching(statistics, rule, planes, maps.channels)
+        else:
+            _, scale = fit_scale(from_array(small[None], maps.workers, maps.channels), rule, planes)
         levels = scale.levels(small.copy(), set()).astype(np.uint8)
-        for first in range(0, maps.channels, planes):
+        for first in range(0, maps.map_count, planes):
             tile = slice(first, first + planes)
             low, high = statistics.low[0, tile].min(), statistics.high[0, tile].max()
             ends.append((low, high))
@@ -110,7 +111,7 @@ def _stage_panel(name: str, result: Result, style: Style) -> Panel:
                 pixels = palette(style.cmap or "gray")[levels[first]]
                 tiles.append(Tile(pixels, span(low, high), small[first] if factor == 1 else None))
     lows, highs = zip(*ends, strict=True)
-    notes = [dimensions(result.shape), *[f"first {MOST_TILES}"] * (result.channels > count * planes)]
+    notes = [dimensions(result.shape), *[f"first {MOST_TILES}"] * (result.map_count > count * planes)]
     return Panel(name, ", ".join([*notes, span(min(lows), max(highs))]), tiles)
 
 
@@ -118,10 +119,12 @@ def _thumbnails(maps: Maps, factor: int) -> tuple[np.ndarray, Statistics]:
     """Small copies, and the statistics of the full maps, from one pass."""
     seen: list[Statistics] = []
 
-    def read(start: int, stop: int) -> np.ndarray:
+    def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
         strip = maps.read(start, stop)
         seen.append(Statistics.of(strip))
         return strip
 
-    size = -(-maps.height // factor), -(-maps.width // factor)
-    return shrink(maps.derive(read), size).to_array()[0], Statistics.merge(seen)
+    size = math.ceil(maps.height / factor), math.ceil(maps.width / factor)
+    return apply_all(shrinking(maps.shape, size), maps._replace(reader=read)).to_array()[0], Statistics.merge(
+        seen
+    )

@@ -7,36 +7,36 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
-from convtool.engine.maps import Traits, as_maps
+from convtool.channels import Channels
 from convtool.errors import unknown
 from convtool.files.grid_record import GridLayout
-from convtool.terms import DEFAULT_GAP, Pair, Shape
+from convtool.terms import DEFAULT_GAP, Pair, ScaleRule, Shape, as_maps
 
 MOST_PIXELS = 80_000_000  # under the size at which Pillow, and many viewers, balk
 TINY_SIDE, ENLARGED_SIDE = 32, 96
 
 
 class Style(NamedTuple):
-    scale: str | tuple[float, float] = "auto"
+    scale: ScaleRule = "auto"
     columns: int | None = None
     gap: int = DEFAULT_GAP
     cmap: str | None = None
     tile_size: str | int = "auto"
 
-    def draws_colour(self, traits: Traits) -> bool:
-        return traits.colour and self.cmap is None
+    def draws_colour(self, channels: Channels) -> bool:
+        return channels.is_picture and self.cmap is None
 
-    def keeps_brightness(self, traits: Traits) -> bool:
-        return traits.brightness and self.scale == "auto"
+    def keeps_brightness(self, channels: Channels) -> bool:
+        return channels.brightness and self.scale == "auto"
 
-    def layout(self, shape: Shape, traits: Traits, recipe: str) -> GridLayout:
-        shape, colour = as_maps(shape), self.draws_colour(traits)
+    def layout(self, shape: Shape, channels: Channels, recipe: str) -> GridLayout:
+        shape, colour = as_maps(shape), self.draws_colour(channels)
         tiles = shape[0] // (3 if colour else 1)
         columns = min(tiles, self.columns or math.isqrt(tiles - 1) + 1)
         layout = GridLayout(
-            shape, (shape[1], shape[2]), columns, self.gap, colour, self.keeps_brightness(traits), recipe
+            shape, (shape[1], shape[2]), columns, self.gap, colour, self.keeps_brightness(channels), recipe
         )
-        layout = layout._replace(tile=self._tile(layout, is_photo=traits.brightness and tiles == 1))
+        layout = layout._replace(tile=self._tile(layout, is_photo=channels.brightness and tiles == 1))
         limits.check(
             "the grid's pixel count", math.prod(layout.size), limits.RESULT_VALUES, "try --tile-size"
         )
@@ -53,12 +53,12 @@ class Style(NamedTuple):
             return layout.tile
         if longest < TINY_SIDE and not is_photo:
             room = math.isqrt(MOST_PIXELS // (2 * layout.rows * layout.columns * height * width))
-            zoom = max(1, min(-(-ENLARGED_SIDE // longest), room))
+            zoom = max(1, min(math.ceil(ENLARGED_SIDE / longest), room))
             return height * zoom, width * zoom
         factor, tile = 1, layout.tile
         while math.prod(layout._replace(tile=tile).size) > MOST_PIXELS and tile != (1, 1):
             factor += 1
-            tile = -(-height // factor), -(-width // factor)
+            tile = math.ceil(height / factor), math.ceil(width / factor)
         return tile
 
 

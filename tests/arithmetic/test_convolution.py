@@ -1,35 +1,59 @@
 import numpy as np
 import pytest
 import reference
-from scipy import signal
+from scipy import ndimage, signal
 
 import convtool
-from convtool.files import loading
-from convtool.layers import convolution, correlation, direct, fourier
-from convtool.layers.blas import Products
+from convtool.arithmetic import correlation, direct, fourier, separable, unrolled
+from convtool.arithmetic.blas import Products
 from convtool.terms import BORDERS, LUMA, MODES
 
-LOWERINGS = {"plain": (1, 1), "banded": (4, 1), "sliced": (1, 3), "banded and sliced": (2, 2)}
+
+def lowered(band, slices):
+    def method(kernels):
+        can_slice = kernels.stride[1] == kernels.dilation[1] == 1
+        return direct.Direct(
+            kernels, direct.Lowering(0, band, min(slices, kernels.size[1]) if can_slice else 1)
+        )
+
+    return method
 
 
-@pytest.fixture(params=[*LOWERINGS, "fourier"])
-def method(request, monkeypatch):
-    def lowering(shape, stride, dilation):
-        band, slices = LOWERINGS.get(request.param, (1, 1))
-        return direct.Lowering(1e30, band, min(slices, shape[3]) if stride[1] == dilation[1] == 1 else 1)
+METHODS = {
+    "plain": lowered(1, 1),
+    "banded": lowered(4, 1),
+    "sliced": lowered(1, 3),
+    "banded and sliced": lowered(2, 2),
+    "unrolled": unrolled.Unrolled,
+    "fourier": lambda kernels: fourier.Fourier(kernels, (kernels.extent[0] + 15, kernels.extent[1] + 22)),
+}
 
-    monkeypatch.setattr(correlation, "ALWAYS_DIRECT_TAPS", 0 if request.param == "fourier" else 10**9)
-    monkeypatch.setattr(direct, "best_lowering", lowering)
+
+@pytest.fixture
+def force(monkeypatch):
+    """Every correlation then goes by the given method, and the test fails if there was none."""
+    made = []
+
+    def force(method):
+        monkeypatch.setattr(
+            correlation, "cheapest_method", lambda kernels, *_: made.append(1) or method(kernels)
+        )
+
+    yield force
+    assert made
+
+
+@pytest.fixture(params=METHODS)
+def method(request, force):
+    force(METHODS[request.param])
 
 
 @pytest.fixture(params=[False, True], ids=["one strip", "many strips"])
-def strips(request, monkeypatch):
+def strips(request, monkeypatch, small_strips):
     if request.param:
-        monkeypatch.setattr(loading, "STRIP_BYTES", 2000)
-        monkeypatch.setattr(convolution, "LARGEST_STRIP_BYTES", 9000)
+        small_strips(2000)
         monkeypatch.setattr(direct, "BUFFER_BYTES", 20_000)
         monkeypatch.setattr(direct, "products", lambda: Products(0.01, 4, 1, 10_000))
-        monkeypatch.setattr(fourier, "FAST_LENGTHS", [16, 24, 32, 64])
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -71,11 +95,17 @@ def test_large_inputs_at_the_real_strip_size(shape, rng):
     reference.assert_within_bound(convtool.convolve(x, weights, mode="same"), np.array(expected), x, weights)
 
 
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_a_2d_kernel_sees_luma_or_the_sum(channels, rng):
-    x, kernels = rng.random((1, channels, 9, 9)), rng.normal(size=(2, 3, 3))
-    full = kernels[:, None] * np.array(LUMA if channels == 3 else [1] * channels)[:, None, None]
+def test_a_2d_kernel_sees_the_luma_of_three_channels(rng):
+    x, kernels = rng.random((1, 3, 9, 9)), rng.normal(size=(2, 3, 3))
+    full = kernels[:, None] * np.array(LUMA)[:, None, None]
     reference.assert_within_bound(convtool.convolve(x, kernels), reference.convolve(x, full), x, full)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_a_2d_kernel_filters_other_channels_one_by_one(channels, rng):
+    x, kernels = rng.random((1, channels, 9, 9)), rng.normal(size=(2, 3, 3))
+    expected = [signal.convolve2d(plane, kernel, "valid") for kernel in kernels for plane in x[0]]
+    np.testing.assert_allclose(convtool.convolve(x, kernels)[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 3), (2, 3, 3, 3)])
@@ -130,3 +160,61 @@ def test_a_nan_in_one_item_leaves_the_others_bit_for_bit(rng):
     x, weights = rng.random((16, 3, 30, 90), np.float32), rng.normal(size=(2, 3, 9, 9))
     x[0, 0, 9, 9] = np.nan
     np.testing.assert_array_equal(convtool.convolve(x, weights)[1:2], convtool.convolve(x[1:2], weights))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_two_passes_agree_with_scipy(seed, force, strips):
+    force(lambda kernels: separable.Separable(kernels, separable.factor(kernels)))
+    rng = np.random.default_rng(seed)
+    (rows, columns), terms = rng.integers(1, 12, 2), rng.integers(1, 3)
+    weights = rng.integers(-4, 5, (2, 1, rows, terms)) @ rng.integers(-4, 5, (2, 1, terms, columns))
+    options = {key: tuple(rng.choice([1, 1, 2, 3], 2)) for key in ("stride", "dilation")}
+    options |= {"mode": str(rng.choice(MODES)), "border": str(rng.choice(BORDERS))}
+    x = rng.normal(size=(2, 1, *rng.integers(35, 110, 2)))
+    x[0, 0, 20, 20] = np.nan if options["dilation"] == (1, 1) else 1
+    expected = reference.convolve(x, weights, **options)
+    reference.assert_within_bound(convtool.convolve(x, weights, **options), expected, x, weights)
+
+
+@pytest.mark.parametrize("side", [3, 11])
+@pytest.mark.parametrize("outliers", [[1e9], [-3.4e38], [1e30, 1e12, 1e4]])
+def test_the_error_follows_each_windows_own_values(side, outliers, method, rng):
+    x, weights = rng.random((1, 1, 70, 90), np.float32), rng.normal(size=(2, 1, side, side)) / 200
+    x[..., :30, :30] = 0
+    x[0, 0, 40, [10, 30, 50][: len(outliers)]] = outliers
+    error = np.abs(convtool.convolve(x, weights, mode="same") - reference.convolve(x, weights, "same"))
+    largest = ndimage.maximum_filter(np.abs(x).astype(float), (1, 1, side, side), mode="constant")
+    assert (error <= 1e-5 * np.abs(weights).sum((1, 2, 3))[:, None, None] * largest).all()
+
+
+@pytest.mark.parametrize("side", [3, 9])
+def test_infinities_of_both_signs(side, method, rng):
+    x, weights = rng.random((1, 2, 40, 60)), rng.normal(size=(2, 2, side, side))
+    x[0, 0, 20, 20:22], x[0, 1, 21, 22], x[0, 1, 5, 5] = np.inf, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(convtool.convolve(x, weights), reference.convolve(x, weights), atol=1e-4)
+
+
+def test_a_nan_between_dilated_taps_is_not_seen(method):
+    x = np.ones((60, 60))
+    x[30, 30] = np.nan
+    assert np.isnan(convtool.convolve(x, np.ones((8, 8)), dilation=2)).sum() == 64
+
+
+@pytest.mark.parametrize("side", [1, 4, 9, 31])
+def test_a_constant_image_gives_constant_maps(side, method, strips, rng):
+    x = np.full((1, 2, 70, 133), 0.3) * [[[1]], [[-7]]]
+    maps = convtool.convolve(
+        x, rng.normal(size=(3, 2, side, side)), rng.normal(size=3), mode="same", border="edge"
+    )
+    assert not np.ptp(maps, (2, 3)).any()
+
+
+def test_stripes_have_no_gradient_along_them(method, rng):
+    x = rng.random(200)[None].repeat(50, 0)
+    assert not convtool.convolve(x, np.outer([1, 0, -1], [3, 10, 3])).any()
+
+
+def test_whole_numbers_stay_whole_on_a_high_offset(rng):
+    x, kernel = 2**23 + rng.integers(0, 3, (40, 70)), [[0, 1, 0], [1, -4, 1], [0, 1, 0]]
+    np.testing.assert_array_equal(convtool.convolve(x, kernel)[0, 0], signal.convolve2d(x, kernel, "valid"))

@@ -32,7 +32,7 @@ def test_a_closed_pipe_is_quiet(cli):
 def test_a_profiler_writes_its_results(cli):
     photo("a.png")
     cli.shell("python -m cProfile -o profile -m convtool filter a.png")
-    assert "write_grid" in pstats.Stats("profile").get_stats_profile().func_profiles
+    assert "write_png_grid" in pstats.Stats("profile").get_stats_profile().func_profiles
     assert b"function calls" in cli.shell("python -m cProfile -m convtool filter a.png -f").stdout
 
 
@@ -42,4 +42,4 @@ def test_coverage_writes_its_results(cli):
     cli.shell("coverage run --source convtool.render -m convtool filter a.png && coverage json -q")
     files = json.loads(Path("coverage.json").read_text())["files"]
     (grid,) = (file for name, file in files.items() if name.endswith("grid.py"))
-    assert grid["functions"]["write_grid"]["executed_lines"]
+    assert grid["functions"]["write_png_grid"]["executed_lines"]

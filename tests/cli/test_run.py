@@ -11,8 +11,8 @@ from conftest import CAT, DATA, array, mutated, photo
 
 from convtool import ConvtoolError, limits
 from convtool.engine.maps import from_array
+from convtool.engine.workers import SERIAL
 from convtool.models.text import read_network
-from convtool.workers import SERIAL
 
 LECTURE = "conv:25,3 relu pool:2 conv:50,3 relu pool:2 flatten dense:10 softmax"
 
@@ -196,3 +196,24 @@ def test_each_frame_of_a_stack_is_a_row(cli, side):
     assert rows(cli.text(*arguments))[1:] == [[f"x.npy#{frame}", str(frame + 1)] for frame in range(3)]
     last = json.loads(cli.text(*arguments, "--json").splitlines()[-1])
     assert (last["input"], last["frame"], last["values"]) == ("x.npy", 2, [3])
+
+
+def test_three_maps_are_not_weighed_as_a_colour(cli):
+    y, x = np.mgrid[:120, :120]
+    scores = []
+    for angle in np.radians([0, 60, 120]):
+        array("x.npy", np.cos(np.pi / 4 * (x * np.cos(angle) + y * np.sin(angle)) + 0.2))
+        scores.append(
+            cli.maps("run", "x.npy", "--net", "conv:gabor,angles=3 abs conv:gaussian,4").mean((0, 2, 3))
+        )
+    assert np.argmax(scores, 1).tolist() == [0, 1, 2]
+    np.testing.assert_allclose(np.diag(scores), scores[0][0], rtol=0.02)
+
+
+def test_a_grid_of_three_maps_is_filtered_one_by_one(cli):
+    cli("filter", CAT, "--filters", 3, "-o", "three.png"), cli("pool", CAT, "-o", "photo.png")
+    assert cli.maps("filter", "three.png", "-k", "sobel").shape[1] == 6
+    assert cli.maps("filter", "photo.png", "-k", "sobel").shape[1] == 2
+    full = array("full.npy", np.ones((1, 3, 3, 3)))
+    mixed = cli.maps("filter", "three.png", "-k", "sobel", "-k", full)
+    np.testing.assert_allclose(mixed[:, :6], cli.maps("filter", "three.png", "-k", "sobel"), atol=1e-5)

@@ -49,7 +49,7 @@ def test_narrow_maps_stay_maps():
     for shape in [(1, 8, 6, 4), (1, 3, 9, 3), (1, 64, 1, 1)]:
         assert load(np.zeros(shape, np.float32)).shape == shape
     for width in (1, 3, 4):
-        convtool.save("own.npy", np.zeros((8, 6, width)), overwrite=True)
+        convtool.save("own.npy", np.zeros((1, 8, 6, width)), overwrite=True)
         assert convtool.load("own.npy").shape == (1, 8, 6, width)
 
 

@@ -15,8 +15,7 @@ from PIL import Image, PngImagePlugin
 
 import convtool
 from convtool.cli.commands import run_command
-from convtool.engine import keeping
-from convtool.files import loading
+from convtool.engine import result, storing
 from convtool.render import style
 
 
@@ -158,13 +157,15 @@ def test_a_sharpened_photo_is_an_ordinary_picture(cli, change):
         "filter --filters 4 --size 15 --mode same --border wrap",
         "pool --size 20 --stride 3 --divide-by 1",
         "run --net=conv:4,3\tthreshold\tconv:6,3\tsoftmax",
+        "run --net=" + "conv:3,3\tthreshold\t" * 5,
+        "run --net=conv:gabor,angles=5,size=7\tabs\tconv:sobel\tcombine:max,every=3",
     ],
 )
-def test_a_small_budget_gives_the_same_results(cli, monkeypatch, arguments):
+def test_a_small_budget_gives_the_same_results(cli, monkeypatch, small_strips, arguments):
     arguments = [*arguments.split(" "), str(CAT)]
-    monkeypatch.setattr(keeping, "BUDGET_BYTES", 300_000)
-    monkeypatch.setattr(keeping, "PART_BYTES", 200_000)
-    monkeypatch.setattr(loading, "STRIP_BYTES", 100_000)
+    monkeypatch.setattr(storing, "BUDGET_BYTES", 300_000)
+    monkeypatch.setattr(result, "PART_BYTES", 200_000)
+    small_strips(100_000)
     for name in ("small.png", "small.npy"):
         assert run_command([*arguments, "-o", name]) == 0
     # A value within rounding of its threshold may fall either way.

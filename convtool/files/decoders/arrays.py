@@ -10,9 +10,18 @@ import numpy as np
 from numpy.lib import format as npy
 
 from convtool import limits
+from convtool.channels import PICTURE, Form
 from convtool.errors import ConvtoolError
 from convtool.files.array_output import NPY_BLANKS
-from convtool.files.picture import Decoder, Picture, from_pixels, full_scale_of, require_real
+from convtool.files.picture import (
+    Decoder,
+    Picture,
+    bare_channels,
+    from_bare_array,
+    from_pixels,
+    full_scale_of,
+    require_real,
+)
 from convtool.terms import Shape
 
 SCANNED_VALUES = 1 << 20
@@ -52,6 +61,9 @@ class Npy(Decoder):
     def shape(self, frame: int) -> Shape:
         return (3, *self.frame_shape[:2]) if self.is_image else (1, 1, *self.stored)[-3:]
 
+    def form(self, frame: int, shape: Shape) -> Form:
+        return Form(shape, PICTURE if self.is_image else bare_channels(shape[0]))
+
     def decode(self, frame: int) -> Picture:
         if self.fortran:
             array = self.interleaved[frame]
@@ -59,7 +71,7 @@ class Npy(Decoder):
             size = math.prod(self.frame_shape)
             array = self._read(frame * size, size).reshape(self.frame_shape)
         if not self.is_image:
-            return Picture(array[(None,) * (4 - array.ndim)])
+            return from_bare_array(array[(None,) * (4 - array.ndim)])
         if self.dtype.kind not in "iu" or self.dtype.char in "BbH":
             return from_pixels(array)
         # NumPy's default integers, and the like: the type says nothing of the picture's depth.
@@ -122,5 +134,8 @@ class Text(Decoder):
     def shape(self, frame: int) -> Shape:
         return (1, *self.matrix.shape)
 
+    def form(self, frame: int, shape: Shape) -> Form:
+        return Form(shape, bare_channels(shape[0]))
+
     def decode(self, frame: int) -> Picture:
-        return Picture(self.matrix[None, None])
+        return from_bare_array(self.matrix[None, None])

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from imagecodecs import png_decode
 
+from convtool.channels import PICTURE, Form
 from convtool.files import grid_record
 from convtool.files.decoders import apng
 from convtool.files.decoders.png_chunks import chunks, decode_chunks, key_of, text_of
@@ -60,6 +61,9 @@ class Png(Decoder):
 
     def shape(self, frame: int) -> Shape:
         return self.grid.shape if self.grid else upright_shape(self.height, self.width, self.orientation)
+
+    def form(self, frame: int, shape: Shape) -> Form:
+        return Form(shape, self.grid.channels if self.grid else PICTURE)
 
     def decode(self, frame: int) -> Picture:
         if self.grid:

@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from convtool.channels import PICTURE, Channels, Form
 from convtool.errors import ConvtoolError
 from convtool.files.decoders import tiff_bands
 from convtool.files.decoders.pillow import PillowDecoder, pixels_of
@@ -67,10 +68,11 @@ class Tiff(PillowDecoder):
         _, height, width = upright_shape(page.imagelength, page.imagewidth, _orientation(page))
         return max(3, page.samplesperpixel), height, width
 
-    def exact_shape(self, frame: int, shape: Shape) -> Shape:
+    def form(self, frame: int, shape: Shape) -> Form:
         page = self._page(frame)
         bands = len(self._extras(page).bands)
-        return (bands + (1 if bands and page.photometric in GREYS else 3), *shape[1:])
+        count = bands + (1 if bands and page.photometric in GREYS else 3)
+        return Form((count, *shape[1:]), Channels() if bands else PICTURE)
 
     def decode(self, frame: int) -> Picture:
         page = self._page(frame)
@@ -79,10 +81,10 @@ class Tiff(PillowDecoder):
             check_pixels(page)
             self.image.seek(page.index)
             self.image.load()  # which turns it upright
-            return from_pixels(pixels_of(self.image, "RGB"))._replace(nodata=nodata)
+            return _with_nodata(from_pixels(pixels_of(self.image, "RGB")), nodata)
         page.nodata = as_sample(nodata, page.dtype) or 0  # what tifffile puts in tiles that were left out
         pixels = read_pixels(page, self.frames[frame].place)
-        picture = _picture(page, pixels, extras)._replace(nodata=nodata)
+        picture = _with_nodata(_picture(page, pixels, extras), nodata)
         missing = self._missing(frame, page, pixels, extras)
         return picture if missing is None else picture._replace(missing=_planes(page, missing))
 
@@ -99,6 +101,10 @@ class Tiff(PillowDecoder):
             masks.append(pixels[..., extras.mask, None] == 0)
         missing = reduce(np.logical_or, masks) if masks else None
         return missing if missing is not None and missing.any() else None
+
+
+def _with_nodata(picture: Picture, nodata: float | None) -> Picture:
+    return picture._replace(channels=picture.channels._replace(nodata=nodata))
 
 
 def _picture(page: Any, pixels: np.ndarray, extras: Extras) -> Picture:

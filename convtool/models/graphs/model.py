@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from convtool.channels import PICTURE, Channels
 from convtool.engine.maps import Maps, byte_count, from_array
+from convtool.engine.result import Result
+from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, unknown
-from convtool.files.loading import Loading
+from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost
 from convtool.models.graphs import costs, operators
 from convtool.models.graphs.intake import Intake
@@ -19,9 +22,7 @@ from convtool.models.graphs.notes import read_notes
 from convtool.models.graphs.outline import Node
 from convtool.models.graphs.runtime import Runtime
 from convtool.models.model import Field, Model, Stage
-from convtool.models.result import Result
 from convtool.terms import Pair, Shape
-from convtool.workers import SERIAL, Workers
 
 TRIAL_SIZE = (224, 224)  # to learn the rank of a tensor, where the graph neither gives it nor fixes a size
 
@@ -94,14 +95,14 @@ class GraphModel(Model):
         known = [stage for stage in self.stages(shape) if stage.name == name] if self.size else []
         return len((known or self.stages_to(name, shape))[-1].shape) == 1
 
-    def check(self, shape: Shape) -> int:
+    def check(self, shape: Shape, channels: Channels = PICTURE) -> int:
         self._intake.check(shape)
         return 64 * byte_count(shape[1:])
 
-    def stages(self, shape: Shape) -> list[Stage]:
+    def stages(self, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
         return self._stages_of(shape, None)
 
-    def stages_to(self, name: str, shape: Shape) -> list[Stage]:
+    def stages_to(self, name: str, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
         return self._stages_of(shape, name)
 
     def _stages_of(self, shape: Shape, last: str | None) -> list[Stage]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convtool.banks.supplied import checksum
+from convtool.banks.bank import checksum
 from convtool.errors import ConvtoolError, describe, needing_extra
 from convtool.models.graphs.outline import Outline
 from convtool.terms import Shape

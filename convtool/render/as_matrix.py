@@ -16,9 +16,10 @@ MOST_ENTRIES = 20_000_000
 def window_pixels(layer: Convolution, shape: Shape) -> np.ndarray:
     """(h, w, C, kh, kw): the flat index of the pixel under each tap of each window, or -1 for a zero."""
     numbered, sliding = np.arange(1, math.prod(shape) + 1).reshape(shape), layer.sliding
+    window = layer.window(shape)
     mode: Any = "constant" if sliding.border == "zero" else sliding.border
-    padded = np.pad(numbered, [(0, 0), *layer.pads(shape)], mode) - 1
-    windows = np.lib.stride_tricks.sliding_window_view(padded, layer.extent, (1, 2))
+    padded = np.pad(numbered, [(0, 0), *window.pads], mode) - 1
+    windows = np.lib.stride_tricks.sliding_window_view(padded, window.extent, (1, 2))
     taps = windows[
         :, :: sliding.stride[0], :: sliding.stride[1], :: sliding.dilation[0], :: sliding.dilation[1]
     ]

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from convtool.layers.blas import products
+from convtool.arithmetic.blas import products
+from convtool.arithmetic.kernels import Kernels
 from convtool.terms import Pair, Shape
 
 BUFFER_BYTES = 3 << 20
@@ -25,16 +26,13 @@ class Lowering(NamedTuple):
     slices: int
 
 
-PLAIN = Lowering(math.inf, 1, 1)
-
-
 @lru_cache(64)
 def best_lowering(shape: Shape, stride: Pair, dilation: Pair) -> Lowering:
     filters, channels, rows, columns = shape
     speed, copy = products(), 0.1 if stride[1] == 1 else 0.3
 
     def lowering(band: int, slices: int) -> Lowering:
-        unrolled = channels * -(-columns // slices)
+        unrolled = channels * math.ceil(columns / slices)
         depth, height = unrolled * (rows + (band - 1) * stride[0]), band * slices * filters
         product = speed.nanoseconds * depth * (max(height, speed.rows) + speed.overhead) / band
         gathering = 0.3 * filters * slices * (slices > 1 or min(band, filters) > 1)
@@ -46,16 +44,15 @@ def best_lowering(shape: Shape, stride: Pair, dilation: Pair) -> Lowering:
 
 
 class Direct:
-    """(N, C, H, W) to (N, F, h, w)."""
-
-    def __init__(self, weights: np.ndarray, stride: Pair, dilation: Pair, lowering: Lowering = PLAIN) -> None:
+    def __init__(self, kernels: Kernels, lowering: Lowering) -> None:
+        weights, _, stride, dilation = self.kernels = kernels
         self.stride, self.dilation, self.band = stride, dilation, lowering.band
         self.filters, channels, self.rows, columns = weights.shape
         # Output rows this far apart read the same lattice of input rows, with no gaps.
         self.phases = dilation[0] // math.gcd(stride[0], dilation[0])
         self.row_step = stride[0] * self.phases // dilation[0]
         self.span = self.rows + (self.band - 1) * self.row_step
-        self.taps = -(-columns // lowering.slices)
+        self.taps = math.ceil(columns / lowering.slices)
         firsts = range(0, columns, self.taps)
         self.shifts = [min(first, columns - self.taps) for first in firsts]  # the last slice may overlap
         matrix = np.zeros((self.band, len(firsts), self.filters, self.span, channels, self.taps), np.float32)
@@ -64,19 +61,16 @@ class Direct:
             for row in range(self.band):
                 matrix[row, at, :, row * self.row_step :, :, first - shift :][:, : self.rows] = piece
         self.matrix = matrix.reshape(-1, self.span * channels * self.taps)
-        self.spreads_nan = self.matrix.size > weights.size  # those zeros meet pixels too
+        self.spreads_nan = self.matrix.size > weights.size  # the matrix's zeros meet pixels too
+        self.row_unit = self.band * self.phases
 
-    def strip_rows(self, wanted: int) -> int:
-        unit = self.band * self.phases
-        return wanted // unit * unit or wanted
-
-    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
-        out = np.empty((len(pixels), self.filters, *size), np.float32) if out is None else out
+    def __call__(self, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        out = self.kernels.output_for(pixels, out)
         for item, maps in zip(pixels, out, strict=True):
-            for phase in range(min(self.phases, size[0])):
+            for phase in range(min(self.phases, out.shape[2])):
                 lattice = item[:, phase * self.stride[0] :: self.dilation[0]]
                 self._correlate(lattice, maps[:, phase :: self.phases].swapaxes(0, 1))
-        return out
+        return self.kernels.add_bias(out)
 
     def _correlate(self, pixels: np.ndarray, lines: np.ndarray) -> None:
         """(C, H, W) into (h, F, w), a block of rows and a tile of columns at a time."""
@@ -87,7 +81,7 @@ class Direct:
             ((height - 1) * self.row_step + self.rows, len(pixels), self.taps, width + reach),
             (row_step, channel_step, column_step * self.dilation[1], column_step * self.stride[1]),
         )
-        tile, block = self._blocking(-(-height // band), width, 4 * len(pixels) * self.taps)
+        tile, block = self._blocking(math.ceil(height / band), width, 4 * len(pixels) * self.taps)
         advance = band * self.row_step
         buffer = _aligned_lines(((block - 1) * advance + self.span, len(pixels), self.taps, tile + reach))
         windows = as_strided(
@@ -97,7 +91,7 @@ class Direct:
         )
         for top in range(0, height, block * band):
             targets = lines[top : top + block * band]
-            source, bands = taps[top * self.row_step :][: len(buffer)], -(-len(targets) // band)
+            source, bands = taps[top * self.row_step :][: len(buffer)], math.ceil(len(targets) / band)
             buffer[len(source) : (bands - 1) * advance + self.span] = 0  # the last band may hang over the end
             for left in range(0, width, tile):
                 used = min(tile, width - left) + reach
@@ -128,7 +122,7 @@ class Direct:
 
 def _aligned_lines(shape: tuple[int, ...]) -> np.ndarray:
     """Empty lines that each start a cache line, an odd number of cache lines apart so that none collide."""
-    pitch = (-(-shape[-1] // 16) | 1) * 16
+    pitch = (math.ceil(shape[-1] / 16) | 1) * 16
     spare = np.empty(math.prod(shape[:-1]) * pitch + 16, np.float32)
     start = -spare.__array_interface__["data"][0] % 64 // 4
     return spare[start : start - 16].reshape(*shape[:-1], pitch)[..., : shape[-1]]

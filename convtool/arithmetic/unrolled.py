@@ -1,9 +1,12 @@
 """Valid correlation of narrow maps, whose rows are too short for good products: unroll whole windows."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from convtool.layers.blas import products
+from convtool.arithmetic.blas import products
+from convtool.arithmetic.kernels import Kernels
 from convtool.terms import Pair
 
 BUFFER_BYTES = 1 << 20
@@ -13,16 +16,13 @@ def suits(filters: int, size: Pair) -> bool:
     return size[1] < (48 if filters >= 8 or size[0] < 64 else 12)
 
 
-class Windows:
-    """(N, C, H, W) to (N, F, h, w), held channels-last so that copies and later layers get long runs.
+class Unrolled:
+    """The result is held channels-last, so that copies and later layers get long runs."""
 
-    Each item has its own products, so its result is the same alone or among others.
-    """
+    spreads_nan, row_unit = False, 1
 
-    spreads_nan = False
-
-    def __init__(self, weights: np.ndarray, bias: np.ndarray | None, stride: Pair, dilation: Pair) -> None:
-        self.stride, self.dilation = stride, dilation
+    def __init__(self, kernels: Kernels) -> None:
+        weights, bias, self.stride, self.dilation = self.kernels = kernels
         filters, channels, rows, columns = weights.shape
         self.kernel = (rows, columns, channels)
         # The bias rides along, as the weight of a last tap that is always 1.
@@ -30,11 +30,8 @@ class Windows:
         self.matrix = np.empty((len(taps) + 1, filters), np.float32)
         self.matrix[:-1], self.matrix[-1] = taps, 0 if bias is None else bias
 
-    def strip_rows(self, wanted: int) -> int:
-        return wanted
-
-    def __call__(self, pixels: np.ndarray, size: Pair, out: np.ndarray | None = None) -> np.ndarray:
-        (taps, filters), count, (height, width) = self.matrix.shape, len(pixels), size
+    def __call__(self, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        taps, (count, filters, height, width) = len(self.matrix), self.kernels.output_shape(pixels.shape)
         item_step, channel_step, *steps = pixels.strides
         windows = as_strided(
             pixels,
@@ -45,7 +42,8 @@ class Windows:
         block = products().small // (self.matrix.size * width) or max(
             512 // width, BUFFER_BYTES // line_bytes
         )
-        block = -(-height // -(-height // max(1, min(block, 16 * BUFFER_BYTES // line_bytes))))
+        blocks = math.ceil(height / max(1, min(block, 16 * BUFFER_BYTES // line_bytes)))
+        block = math.ceil(height / blocks)  # the rows of one product, evened out
         group = min(count, max(1, BUFFER_BYTES // (line_bytes * block)))
         # Copy along whichever is the longer run of the input: a kernel row's channels, or an output row.
         if channel_step == 4 and self.kernel[1] * self.kernel[2] > width:

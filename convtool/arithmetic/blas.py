@@ -1,10 +1,11 @@
 """What this processor's matrix products are like, for the cost estimates."""
 
-import os
 from functools import cache
 from typing import NamedTuple
 
-from numpy.lib import introspect
+from threadpoolctl import ThreadpoolController
+
+AVX512_KERNELS = ("skylakex", "cooperlake", "sapphirerapids")
 
 
 class Products(NamedTuple):
@@ -15,10 +16,13 @@ class Products(NamedTuple):
 
 
 @cache
+def libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
 def products() -> Products:
     """OpenBLAS's AVX-512 kernels are twice as fast, and have a path for small matrices."""
-    targets = str([each["current"] for each in introspect.opt_func_info("^tanh$").get("tanh", {}).values()])
-    held_back = os.environ.get("OPENBLAS_CORETYPE", "SkylakeX").lower() not in ("skylakex", "cooperlake")
-    if ("X86_V4" in targets or "AVX512" in targets) and not held_back:
+    if any(str(each.get("architecture")).lower() in AVX512_KERNELS for each in libraries().info()):
         return Products(0.01, 4, 1, 1_000_000)
     return Products(0.018, 6, 4, 0)

@@ -18,6 +18,10 @@ def retain_freed_strips() -> None:
     np.empty(LARGE_BYTES - (1 << 20), np.uint8)
 
 
+def release() -> None:
+    _spare.clear()
+
+
 def empty(shape: tuple[int, ...], dtype: type[np.number] = np.float32) -> np.ndarray:
     """Like `numpy.empty`, in the last large block that nothing refers to any more, if that fits."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

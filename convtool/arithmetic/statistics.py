@@ -1,4 +1,4 @@
-"""Each map's range and mean, gathered strip by strip."""
+"""Each map's range, mean and Otsu level, from any number of pieces."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 PLANE = (2, 3)
+OTSU_BINS = 256
 
 
 class Statistics(NamedTuple):
@@ -13,7 +14,7 @@ class Statistics(NamedTuple):
 
     low: np.ndarray
     high: np.ndarray
-    finite: np.ndarray  # how many values are
+    finite: np.ndarray  # how many values are finite
     total: np.ndarray | None  # their sum, if it was asked for
 
     @classmethod
@@ -41,9 +42,23 @@ class Statistics(NamedTuple):
         assert self.total is not None
         return np.asarray(np.clip(self.total / self.finite, self.low, self.high))
 
-    @property
-    def peak(self) -> np.ndarray:
-        return np.asarray(np.maximum(self.high, -self.low).clip(0), np.float64)
 
-    def is_flat(self, noise: np.ndarray) -> np.ndarray:
-        return np.asarray(self.high.astype(np.float64) - self.low <= noise)
+def histograms(piece: np.ndarray, whole: Statistics) -> np.ndarray:
+    """(N, C, bins), of the finite values over each whole map's range."""
+    counts = np.zeros((*piece.shape[:2], OTSU_BINS))
+    for at in zip(*np.nonzero(whole.high > whole.low), strict=True):
+        low, span = float(whole.low[at]), float(whole.high[at]) - float(whole.low[at])
+        values = piece[at][np.isfinite(piece[at])].astype(np.float64)
+        bins = np.minimum((values - low) * (OTSU_BINS / span), OTSU_BINS - 1)
+        counts[at] = np.bincount(bins.astype(np.intp), minlength=OTSU_BINS)
+    return counts
+
+
+def otsu_levels(counts: np.ndarray, whole: Statistics) -> np.ndarray:
+    """The centre of the last bin of the darker class, as scikit-image gives it."""
+    centres = np.arange(OTSU_BINS) + 0.5
+    below, sums = counts.cumsum(2), (counts * centres).cumsum(2)
+    above, sums_above = below[..., -1:] - below, sums[..., -1:] - sums
+    variance_between = np.nan_to_num(below * above * (sums / below - sums_above / above) ** 2)
+    low = whole.low.astype(np.float64)
+    return np.asarray(low + centres[variance_between.argmax(2)] / OTSU_BINS * (whole.high - low))

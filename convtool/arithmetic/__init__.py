@@ -1,0 +1,1 @@
+"""From array to array, knowing nothing of strips, threads or files."""

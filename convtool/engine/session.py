@@ -1,0 +1,53 @@
+"""The settings that work on strips needs, and their undoing in a process that is not ours."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from convtool.arithmetic import blas
+from convtool.engine import applying, memory
+
+
+@contextmanager
+def arithmetic() -> Iterator[None]:
+    """NaN and overflow show in the results, not as warnings."""
+    with np.errstate(all="ignore"):
+        np.setbufsize(512)  # or ufuncs first copy every row that is shorter than 8192 values
+        yield
+
+
+_lock = threading.Lock()
+_blas_limits: list[Any] = []  # one for each call under way
+
+
+@contextmanager
+def as_guest() -> Iterator[None]:
+    """Hold BLAS to one thread until the last caller leaves, and then keep nothing."""
+    with _lock:
+        _blas_limits.append(blas.libraries().limit(limits=1))
+    try:
+        with arithmetic():
+            yield
+    finally:
+        with _lock:
+            if _blas_limits:
+                _blas_limits.pop().restore_original_limits()
+            if not _blas_limits:
+                applying.forget()
+                memory.release()
+
+
+def _after_fork() -> None:
+    """The threads that were at work do not exist here."""
+    global _lock
+    _lock = threading.Lock()
+    while _blas_limits:
+        _blas_limits.pop().restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
