@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from convtool.cli.commands import convtool
+from convtool.models.table import LAYERS
 
 DOCS = Path(__file__).parent
 BLURS = "identity box gaussian:0.5 sharpen unsharp:0.5 emboss motion:5,30"
@@ -31,9 +32,21 @@ def sections(command, parent=None):
         yield from sections(member, context)
 
 
+def layers():
+    rows = (
+        f"| `{row.example}` | {row.about} | {', '.join(f'`{key}`' for key in row.keys)} |"
+        for row in LAYERS.values()
+    )
+    return "\n".join(["## Layers of --net\n\n| Layer | Does | Keys |\n|---|---|---|", *rows]) + "\n"
+
+
 def reference():
     return "\n".join(
-        ["# Commands\n\nGenerated from `--help` by `python docs/generate.py`.\n", *sections(convtool)]
+        [
+            "# Commands\n\nGenerated from `--help` and the table of layers by `python docs/generate.py`.\n",
+            layers(),
+            *sections(convtool),
+        ]
     )
 
 
