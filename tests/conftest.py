@@ -18,6 +18,8 @@ ENVIRONMENT = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep +
 class Command:
     """The installed command, run as a process in an empty folder."""
 
+    environment = ENVIRONMENT
+
     def __call__(self, *arguments, status=0, stdin=b""):
         return self._finish(["convtool", *map(str, arguments)], status, stdin)
 

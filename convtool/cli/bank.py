@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from convtool.cli import options
-from convtool.cli.messages import as_failure
+from convtool.cli.messages import as_failure, complain
 from convtool.errors import ConvtoolError
 from convtool.terms import FIGURE_FORMATS, FORMAT_OF, dimensions
 
@@ -54,6 +54,8 @@ def list_kernels() -> None:
 @click.argument("specs", metavar="[SPEC]...", nargs=-1, shell_complete=options.complete_kernel)
 @options.bank
 @channels
+@options.model
+@click.option("--layer", metavar="NAME", help="The model's convolution to show. [default: the first]")
 @click.option("-o", "--output", type=options.PATH, help="Draw the kernels to a .png, .svg or .pdf.")
 @options.overwrite
 def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
@@ -63,9 +65,10 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
     Examples:
       convtool bank show -k gaussian:sigma=0.5
       convtool bank show -k leung-malik -o bank.png
+      convtool bank show --model digits.keras --layer conv2d_1
     """
     given["kernels"] += specs
-    bank = _bank_of(given)
+    bank = _bank_of(given) if given["model"] is None and given["layer"] is None else _bank_of_model(given)
     if output is None:
         from convtool.banks.text import to_text
 
@@ -110,11 +113,21 @@ def _bank_of(given: options.Options) -> "Bank":
     return bank._replace(activation=given["activation"] or choice.activation)
 
 
+def _bank_of_model(given: options.Options) -> "Bank":
+    from convtool.models.trained import read_model
+
+    if given["model"] is None:
+        raise ConvtoolError("--layer goes with --model; --key chooses among the tensors of a file")
+    if given["kernels"]:
+        raise ConvtoolError("give either kernels or --model")
+    return read_model(given["model"], notify=complain).bank(given["layer"])
+
+
 def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:
     from convtool.batch.paths import check_single_output, identities
     from convtool.files.atomic import atomic_write
 
-    check_single_output(path, given["overwrite"], identities([], given["kernels"]))
+    check_single_output(path, given["overwrite"], identities([], [*given["kernels"], *filter(None, [given.get("model")])]))
     with as_failure(), atomic_write(path, given["overwrite"]) as out:
         write(out)
     click.echo(os.fsencode(path))

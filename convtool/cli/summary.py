@@ -33,17 +33,18 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     from convtool.cli.building import model_of
     from convtool.render.summary import summary_table
 
-    model, _ = model_of(given | {"seed": DEFAULT_SEED})
+    model, _ = model_of(given | {"seed": DEFAULT_SEED, "resize": shape and shape[1:]})
     if shape is None:
         if model.size is None:
             raise ConvtoolError("give the input's shape, as in --input 3x224x224")
         shape = (model.channels or 3, *model.size)
     stages = model.stages(shape)
     if as_json:
-        click.echo(
-            json.dumps(
-                [{"name": each.name, "shape": each.shape, "params": each.cost.parameters} for each in stages]
-            )
-        )
+        rows = [
+            {"name": each.name, "shape": each.shape, "params": each.cost.parameters}
+            | ({"operator": each.operator} if each.operator else {})
+            for each in stages
+        ]
+        click.echo(json.dumps(rows))
     else:
         click.echo(summary_table(stages, shape), nl=False)

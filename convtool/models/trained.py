@@ -1,21 +1,36 @@
-"""Open a trained model, by its content."""
+"""Open a trained model: a file by its content, a folder, or a name on the hub."""
+
+import os
 
 from convtool.banks.tensor_files import kind_of
 from convtool.errors import ConvtoolError, about, needing_extra, parsing
 from convtool.models.graphs.model import GraphModel
+from convtool.models.hub import cache
+from convtool.terms import Pair
 
 
-def read_model(path: str) -> GraphModel:
+def read_model(path: str, size: Pair | None = None, notify: cache.Notify = lambda text: None) -> GraphModel:
+    """A hub model is exported for one size: its own, unless one is given. `notify` hears of that slow step."""
     with about(path):
-        kind = kind_of(path)
-        if kind in ("keras", "h5"):
-            with needing_extra("models"):
-                from convtool.models.keras.files import read_archive, read_h5
-            with parsing("Keras"):
-                return read_archive(path) if kind == "keras" else read_h5(path)
-        if kind != "other":
-            raise ConvtoolError(
-                "it holds weights but no layers; describe them with --net, and pass it to --weights"
-            )
-        with parsing("ONNX"):
-            return GraphModel(path)
+        if path.startswith(cache.PREFIX):
+            return _read_file(cache.export_of_name(path, size, notify))
+        if os.path.isdir(path):
+            model = _read_file(cache.export_of_folder(path, size, notify))
+            model.files += map(str, cache.files_of(path))
+            return model
+        return _read_file(path)
+
+
+def _read_file(path: str) -> GraphModel:
+    kind = kind_of(path)
+    if kind in ("keras", "h5"):
+        with needing_extra("models"):
+            from convtool.models.keras.files import read_archive, read_h5
+        with parsing("Keras"):
+            return read_archive(path) if kind == "keras" else read_h5(path)
+    if kind != "other":
+        raise ConvtoolError(
+            "it holds weights but no layers; describe them with --net, and pass it to --weights"
+        )
+    with parsing("ONNX"):
+        return GraphModel(path)

@@ -7,6 +7,7 @@ from convtool.terms import Shape, dimensions
 
 HEADINGS = (
     "layer",
+    "operator",
     "shape",
     "weights per filter",
     "parameters",
@@ -17,22 +18,26 @@ HEADINGS = (
 
 
 def summary_table(stages: list[Stage], shape: Shape) -> str:
-    rows = [HEADINGS, ("input", dimensions(shape), *[""] * 5)]
+    rows = [HEADINGS, ("input", "", dimensions(shape), *[""] * 5)]
     for stage in stages:
         cost = stage.cost
         field = tuple(map(min, stage.field.size, shape[1:]))
         as_dense = (math.prod(stage.input) + 1) * math.prod(stage.shape) if cost.weights_per_filter else 0
         counts = (_count(value) for value in (cost.weights_per_filter, cost.parameters, cost.multiply_adds))
-        rows.append((stage.name, dimensions(stage.shape), *counts, dimensions(field), _count(as_dense)))
+        names = stage.name, stage.operator
+        rows.append((*names, dimensions(stage.shape), *counts, dimensions(field), _count(as_dense)))
     parameters = sum(stage.cost.parameters for stage in stages)
     multiply_adds = sum(stage.cost.multiply_adds for stage in stages)
-    rows.append(("total", "", "", f"{parameters:,}", f"{multiply_adds:,}", "", ""))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() + "\n"
-        for row in rows
-    ]
-    return "".join(lines)
+    rows.append(("total", "", "", "", f"{parameters:,}", f"{multiply_adds:,}", "", ""))
+    # The names of a described network's layers already say what they do.
+    shown = [at for at, heading in enumerate(HEADINGS) if heading != "operator" or stages[0].operator]
+    columns = [_aligned([row[at] for row in rows], left=at < 2) for at in shown]
+    return "".join("  ".join(cells).rstrip() + "\n" for cells in zip(*columns, strict=True))
+
+
+def _aligned(cells: list[str], left: bool) -> list[str]:
+    width = max(map(len, cells))
+    return [cell.ljust(width) if left else cell.rjust(width) for cell in cells]
 
 
 def _count(value: int) -> str:

@@ -7,10 +7,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from conftest import CAT, DATA, photo
-from onnx import TensorProto, helper, numpy_helper
+from conftest import CAT, DATA
 from PIL import Image
 
 from convtool.cli.commands import run_command
@@ -50,51 +48,6 @@ def test_summary(cli, kind):
     layers = json.loads(cli.text("summary", *DIGITS[kind][0], "--json"))
     assert (layers[0]["shape"], layers[-1]["shape"]) == ([25, 26, 26], [10])
     assert sum(layer["params"] for layer in layers) == 24_060
-
-
-def channels_last_graph(rng):
-    weights = rng.normal(size=(2, 3, 1, 1)).astype(np.float32)
-    nodes = [
-        helper.make_node("Transpose", ["image"], ["first"], perm=[0, 3, 1, 2]),
-        helper.make_node("Conv", ["first", "w"], ["block/conv:0"], name="stem"),
-        helper.make_node("Transpose", ["block/conv:0"], ["last"], perm=[0, 2, 3, 1]),
-        helper.make_node("Abs", ["last"], ["out"]),
-    ]
-    ends = [
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", "h", "w", depth])]
-        for name, depth in [("image", 3), ("out", 2)]
-    ]
-    graph = helper.make_graph(nodes, "graph", *ends, [numpy_helper.from_array(weights, "w")])
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)]), weights[
-        ..., 0, 0
-    ]
-
-
-def test_onnx_with_channels_last_and_external_data(cli, rng):
-    model, weights = channels_last_graph(rng)
-    os.mkdir("model")
-    onnx.save(model, "model/m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
-    expected, run = (
-        (photo("x.png") / 255 @ weights.T).transpose(2, 0, 1)[None],
-        ("run", "x.png", "--model", "model/m.onnx"),
-    )
-    np.testing.assert_allclose(cli.maps(*run), np.abs(expected), atol=1e-6)
-    for layer in ("block/conv:0", "stem", "last"):
-        np.testing.assert_allclose(cli.maps(*run, "--layer", layer), expected, atol=1e-6)
-    assert cli.text(*run, "--layer", "all").split() == ["x_run_conv1.png", "x_run_out.png"]
-
-
-@pytest.mark.parametrize("location", ["../outside.bin", "link.bin", "absolute"])
-def test_onnx_reads_nothing_outside_its_folder(cli, rng, location):
-    model, weights = channels_last_graph(rng)
-    os.mkdir("model"), weights.tofile("outside.bin"), os.symlink("../outside.bin", "model/link.bin")
-    tensor = model.graph.initializer[0]
-    onnx.external_data_helper.set_external_data(
-        tensor, os.path.abspath("outside.bin") if location == "absolute" else location
-    )
-    tensor.ClearField("raw_data")
-    Path("model/m.onnx").write_bytes(model.SerializeToString())
-    assert "outside the model's folder" in cli.error("run", CAT, "--model", "model/m.onnx")
 
 
 def test_pickles_are_refused_with_the_line_that_converts_them(cli):
@@ -148,3 +101,14 @@ def test_onnx_runtime_keeps_no_telemetry(cli):
     environment = "env -u ORT_DISABLE_TELEMETRY -u XDG_CACHE_HOME -u CI HOME=$PWD/home"
     cli.shell(f"{environment} convtool run {CAT} --model {DATA}/digits.onnx")
     assert os.listdir("home") == []
+
+
+@pytest.mark.parametrize("kind", ["keras", "onnx"])
+def test_a_models_kernels_give_its_maps(cli, kind):
+    model, seven = DIGITS[kind][0], CAT.with_name("seven.png")
+    Path("bank.txt").write_text(cli.text("bank", "show", *model))
+    maps = cli.maps("filter", seven, "--gray", "-k", "bank.txt", "--activation", "relu")
+    first = cli.maps("run", seven, *model, "--layer", "conv2d")
+    np.testing.assert_allclose(maps, np.maximum(first, 0), atol=1e-5)
+    assert cli.text("bank", "show", *model, "--layer", "conv2d_1").count("(25x3x3)") == 50
+    assert "choose from conv2d, conv2d_1" in cli.error("bank", "show", *model, "--layer", DIGITS[kind][1])

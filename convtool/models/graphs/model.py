@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from convtool.banks.bank import Bank
 from convtool.channels import PICTURE, Channels
 from convtool.engine.maps import Maps, byte_count, from_array
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
-from convtool.errors import ConvtoolError, unknown
+from convtool.errors import ConvtoolError, listing, unknown
 from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost
 from convtool.models.graphs import costs, operators
 from convtool.models.graphs.intake import Intake
+from convtool.models.graphs.kernels import bank_in, convolution_in
 from convtool.models.graphs.layout import Layouts
 from convtool.models.graphs.naming import GraphLayer, Naming, name_layers
 from convtool.models.graphs.notes import read_notes
@@ -149,25 +151,19 @@ class GraphModel(Model):
             field = fields.get(layer.tensor, Field())
             yield Stage(layer.name, before, ours[layer.tensor], cost, field, operator=layer.operator)
 
-    def convolutions(self) -> list[str]:
-        return [layer.name for layer in self._naming.layers if self._convolution(layer)]
-
-    def _convolution(self, layer: GraphLayer) -> Node | None:
-        nodes = (self._outline.makers[name] for name in layer.nodes)
-        return next((node for node in nodes if node.operator in operators.CONVOLUTIONS), None)
-
     def kernels(self, name: str) -> np.ndarray | None:
-        node = self._convolution(self._layers_to(name)[-1])
-        if node is None or (source := costs.weights_of(node)) is None or source in self._outline.flowing:
-            return None
-        weights = np.asarray(self._runtime.constant(source), np.float32)
-        if weights.ndim != 4:
-            return None
-        if node.operator != "ConvTranspose":
-            return weights
-        # These are stored by input channel, within their groups.
-        grouped = weights.reshape(node.integer("group") or 1, -1, *weights.shape[1:]).swapaxes(1, 2)
-        return grouped.reshape(-1, *grouped.shape[2:])
+        bank = bank_in(self._runtime, self._layers_to(name)[-1])
+        return bank.weights if bank else None
+
+    def bank(self, name: str | None = None) -> Bank:
+        """The kernels and biases of a convolution: by default, the first."""
+        convolutions = [layer for layer in self._naming.layers if convolution_in(self._outline, layer)]
+        for layer in convolutions if name is None else self._layers_to(name)[-1:]:
+            if bank := bank_in(self._runtime, layer):
+                return bank
+        if name is None or not convolutions:
+            raise ConvtoolError("the model has no 2-D convolution with weights that convtool can read")
+        raise ConvtoolError(f"{name} has no kernels; choose from {listing([each.name for each in convolutions])}")
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         for values in self.run(source.to_array(), names, source.workers):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from convtool.models.graphs import operators
@@ -10,6 +10,7 @@ from convtool.models.graphs.outline import Node, Outline
 
 # Exporters make up names such as `123`, `input.4`, `getitem_27`, `val_5` and `onnx::Conv_12`.
 READABLE = re.compile(r"(?!(getitem|val|input)[_.]\d+$|getitem$)[A-Za-z][\w./-]*")
+SCOPES = "pkg.torch.onnx.name_scopes"
 MOST_OPERATORS = 3
 
 
@@ -33,6 +34,8 @@ def name_layers(outline: Outline) -> Naming:
     nodes = _layer_nodes(outline)
     modules = {node: _modules(node) for node in outline.flow}
     groups = _module_outputs(outline, modules)
+    for node, module in _unrecorded_convolutions(outline, modules, groups.keys()).items():
+        groups[module], modules[node] = node.outputs[0], [*modules[node][:-1], module]
     parents = {module for each in modules.values() for module in each[:-1]}
     # The nodes of an innermost module are one layer, such as a product and its bias.
     runs: list[list[Node]] = []
@@ -56,7 +59,7 @@ def name_layers(outline: Outline) -> Naming:
             name = tensor
         else:
             name = stem = f"{module}.{last.operator.lower()}".lstrip(".")
-            while name in taken or name == last.operator.lower():
+            while name in taken or (not module and name == stem):
                 counts[stem] += 1
                 name = f"{stem}{counts[stem]}"
         taken.add(name)
@@ -95,9 +98,22 @@ def _module_outputs(outline: Outline, modules: Mapping[Node, list[str]]) -> dict
     }
 
 
+def _unrecorded_convolutions(
+    outline: Outline, modules: Mapping[Node, list[str]], recorded: Set[str]
+) -> dict[Node, str]:
+    """Folded into its BatchNorm, a convolution keeps its own name only in that of its weights."""
+    found = {
+        node.inputs[1].removesuffix(".weight"): node
+        for node in outline.flow
+        if node.operator == "Conv" and node.inputs[1].endswith(".weight")
+        if modules[node] or not READABLE.fullmatch(node.outputs[0])
+    }
+    return {node: name for name, node in found.items() if name not in recorded and name not in outline.makers}
+
+
 def _modules(node: Node) -> list[str]:
     """Those that it lies in, outermost first: `layer3`, `layer3.1`, `layer3.1.conv2`."""
-    if scopes := node.metadata.get("pkg.torch.onnx.name_scopes"):
+    if scopes := node.metadata.get(SCOPES):
         return [scope for scope in re.findall(r"'([^']*)'", scopes)[:-1] if scope]
     if not node.name.startswith("/"):
         # TensorFlow writes `model/conv2d/BiasAdd`.

@@ -107,11 +107,11 @@ class Runtime:
 
         return editing.ranks(self._content())
 
-    def constant(self, name: str) -> Any:
-        """A tensor that does not depend on the input."""
+    def constants(self, names: Sequence[str]) -> list[Any]:
+        """Tensors that do not depend on the input."""
         with _running():
-            session = self._session(self._part([name], {}).SerializeToString(), threads=1, optimize=False)
-            return session.run(None, {})[0]
+            session = self._session(self._part(names, {}).SerializeToString(), threads=1, optimize=False)
+            return list(session.run(None, {}))
 
     def _open(self, names: Sequence[str], feed: Mapping[str, np.ndarray], threads: int) -> Any:
         if (

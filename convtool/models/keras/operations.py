@@ -179,7 +179,7 @@ ROWS: dict[str, Translator] = {
     "Average": lambda call: call.graph.add("Mean", *_operands(call)),
     "Concatenate concat": _concatenate,
     "Stack stack": _stack,
-    "CustomScaleLayer": _scaled_sum,  # of InceptionResNetV2, in keras.applications
+    "CustomScaleLayer Custom>CustomScaleLayer": _scaled_sum,  # of InceptionResNetV2, in keras.applications
     "Mean reduce_mean": _reducing("ReduceMean"),
     "Sum reduce_sum": _reducing("ReduceSum"),
     "Max Amax reduce_max": _reducing("ReduceMax"),

@@ -39,7 +39,7 @@ def translate(config: Entry, weights: Weights, version: str) -> GraphModel:
     formats = [each["config"]["data_format"] for each in entries if each["config"].get("data_format")]
     graph = Builder(version, "NCHW" if formats[:1] == ["channels_first"] else "NHWC")
     sides, dtype = _input_of(model)
-    graph.graph.input.append(helper.make_tensor_value_info(INPUT, dtype, [None, *sides[1:]]))
+    graph.graph.input.append(helper.make_tensor_value_info(INPUT, dtype, [1, *sides[1:]]))
     image = graph.add("Cast", Tensor(INPUT, len(sides)), to=TensorProto.FLOAT)
     walk = _Walk(graph, weights.by_layer(model))
     for output in dict.fromkeys(walk.through(model, (), [image])):
