@@ -189,12 +189,12 @@ def test_layers_take_the_names_of_modules(cli):
 def test_patch_tokens_are_maps_without_the_class_token(rng):
     nodes = [
         node("Conv", ["x", "w"], ["patches"], strides=[4, 4]),
-        node("Reshape", ["patches", "sides"], ["listed"]),
+        node("Reshape", ["patches", "to"], ["listed"]),
         node("Transpose", ["listed"], ["tokens"], perm=[0, 2, 1]),
         node("Concat", ["first", "tokens"], ["all"], axis=1),
     ]
     path = saved(
-        nodes, [1, 3, 12, 16], w=rng.normal(size=(5, 3, 4, 4)), sides=[1, 5, 12], first=np.ones((1, 1, 5))
+        nodes, [1, 3, 12, 16], w=rng.normal(size=(5, 3, 4, 4)), to=[1, 5, 12], first=np.ones((1, 1, 5))
     )
     patches, tokens = read_model(path).run(rng.random((1, 3, 12, 16)), ["patches", "all"])
     assert tokens.shape == (1, 5, 3, 4)

@@ -1,94 +1,73 @@
-"""Changes to an ONNX graph. A plain run needs none, and so never imports this file or `onnx`."""
+"""Parts of an ONNX graph, as models of their own. Nodes and weights are copied as they are stored."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from convtool.errors import needing_extra
-from convtool.models.graphs.outline import Outline
-
-with needing_extra("models"):
-    import onnx
-    from google.protobuf.message import Message
-    from onnx import external_data_helper, helper
+from convtool.models.graphs import writing
+from convtool.models.graphs.outline import HOLDERS, Outline
+from convtool.models.graphs.wire import Message, encode
 
 
 def part(
-    content: memoryview, outline: Outline, names: Sequence[str], feed: Mapping[str, np.ndarray]
-) -> onnx.ModelProto:
-    """The graph cut down to what makes these tensors from those that are fed."""
-    model: onnx.ModelProto = onnx.ModelProto.FromString(content)
-    graph, nodes = model.graph, set(outline.behind(names, given=feed))
-    read = {name for node in nodes for name in node.reads} | set(names)
-    _keep(graph.node, [node in nodes for node in outline.nodes])
-    _keep(graph.initializer, [tensor.name in read for tensor in graph.initializer])
-    _keep(graph.input, [value.name in read or value.name in feed for value in graph.input])
-    _keep(graph.value_info, [value.name not in feed for value in graph.value_info])
-    for node in graph.node:  # one of a node's several outputs may be fed
-        node.output[:] = [f"{name} (replaced)" if name in feed else name for name in node.output]
-    for name, values in feed.items():
-        if name != outline.input:
-            kind = helper.np_dtype_to_tensor_dtype(values.dtype)
-            graph.input.append(helper.make_tensor_value_info(name, kind, [None] * values.ndim))
-    _set_outputs(graph, names)
-    return model
+    outline: Outline, names: Sequence[str], feed: Mapping[str, np.ndarray], shapes: bool = False
+) -> bytes:
+    """What makes these tensors, or only their shapes, from the input and from any others that are fed."""
+    nodes, graph = outline.behind(names, given=feed), outline.graph
+    read = {name for node in nodes for name in node.reads} | {*names, *feed}
+    # One of a node's several outputs may be fed, while another is needed.
+    bodies = [
+        node.message.replaced(
+            {2: [f"{name} (replaced)" if name in feed else name for name in node.message.texts(2)]}
+        )
+        for node in nodes
+    ]
+    if shapes:
+        bodies += [writing.node("Shape", [name], f"{name} (shape)") for name in names]
+    inputs = [value.data for value in graph.messages(11) if value.text(1) in read]
+    inner = [
+        writing.value(name, each.dtype, [None] * each.ndim)
+        for name, each in feed.items()
+        if name != outline.input
+    ]
+    kept = {
+        1: bodies,
+        5: [tensor.data for tensor in graph.messages(5) if tensor.text(8) in read],
+        11: [*inputs, *inner],
+        12: [encode({1: f"{name} (shape)" if shapes else name}) for name in names],
+        13: [value.data for value in graph.messages(13) if value.text(1) not in feed],
+    }
+    return outline.model.replaced({7: graph.replaced(kept)})
 
 
-def measuring(model: onnx.ModelProto) -> bytes:
-    """The model, giving the shapes of its outputs in their place."""
-    names = [value.name for value in model.graph.output]
-    nodes = [helper.make_node("Shape", [name], [f"{name} (shape)"]) for name in names]
-    model.graph.node.extend(nodes)
-    _set_outputs(model.graph, [node.output[0] for node in nodes])
-    return bytes(model.SerializeToString())
+def relocated(content: bytes, locations: Mapping[str, str]) -> bytes:
+    """With its data files under other names."""
+
+    def change(tensor: Message, place: dict[str, str]) -> bytes:
+        place["location"] = locations[place["location"]]
+        return tensor.replaced({13: [encode({1: key, 2: value}) for key, value in place.items()]})
+
+    return _with_outside_tensors(Message(memoryview(content)), "model", change)
 
 
-def ranks(content: memoryview) -> dict[str, int]:
-    model: onnx.ModelProto = onnx.ModelProto.FromString(content)
-    for tensor in model.graph.initializer:
-        if len(tensor.dims) > 1:  # weights, which inference would only copy
-            tensor.ClearField("raw_data")
-    graph = onnx.shape_inference.infer_shapes(model).graph
-    types = {value.name: value.type.tensor_type for value in [*graph.value_info, *graph.output]}
-    return {name: len(each.shape.dim) for name, each in types.items() if each.HasField("shape")}
+def with_data_inside(outline: Outline, files: Mapping[str, str]) -> bytes:
+    def change(tensor: Message, place: dict[str, str]) -> bytes:
+        with open(files[place["location"]], "rb") as stream:
+            stream.seek(int(place.get("offset", 0)))
+            return tensor.replaced({9: stream.read(int(place.get("length", -1))), 13: [], 14: []})
+
+    return _with_outside_tensors(outline.model, "model", change)
 
 
-def relocate(model: onnx.ModelProto, locations: Mapping[str, str]) -> None:
-    for tensor in _tensors(model):
-        for entry in tensor.external_data:
-            if entry.key == "location":
-                entry.value = locations[entry.value]
-
-
-def with_data_inside(content: memoryview, files: Mapping[str, str]) -> bytes:
-    model: onnx.ModelProto = onnx.ModelProto.FromString(content)
-    for tensor in filter(external_data_helper.uses_external_data, _tensors(model)):
-        place = external_data_helper.ExternalDataInfo(tensor)
-        with open(files[place.location], "rb") as stream:
-            stream.seek(place.offset or 0)
-            tensor.raw_data = stream.read(place.length or -1)
-        tensor.data_location = onnx.TensorProto.DEFAULT
-        del tensor.external_data[:]
-    return bytes(model.SerializeToString())
-
-
-def _keep(members: Any, kept: list[bool]) -> None:
-    for index in reversed(range(len(kept))):
-        if not kept[index]:
-            del members[index]
-
-
-def _set_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
-    del graph.output[:]
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-
-
-def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type is not None:
-            for member in [value] if isinstance(value, Message) else value:
-                yield from _tensors(member)
+def _with_outside_tensors(
+    message: Message, kind: str, change: Callable[[Message, dict[str, str]], bytes]
+) -> bytes:
+    if kind == "tensor":
+        place = message.pairs(13)
+        return change(message, place) if "location" in place else bytes(message.data)
+    return message.replaced(
+        {
+            field: [_with_outside_tensors(inner, inner_kind, change) for inner in message.messages(field)]
+            for field, inner_kind in HOLDERS[kind].items()
+        }
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from convtool.errors import ConvtoolError
 from convtool.models.graphs.wire import Message
 
-DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 10: "f2", 11: "f8", 12: "u4"}
+DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4"}
 MEASURING = {"Shape", "Size"}
 # The fields that lead to a tensor, for each kind of message.
 HOLDERS = {
@@ -25,7 +25,7 @@ HOLDERS = {
 
 class Node:
     def __init__(self, message: Message) -> None:
-        self._message = message
+        self.message = message
         self.name, self.operator = message.text(3), message.text(4)
         self.inputs, self.outputs = message.texts(1), [name for name in message.texts(2) if name]
         self.attributes = {attribute.text(1): attribute for attribute in message.messages(5)}
@@ -38,7 +38,7 @@ class Node:
 
     @property
     def metadata(self) -> dict[str, str]:
-        return self._message.pairs(9)
+        return self.message.pairs(9)
 
     @cached_property
     def reads(self) -> list[str]:
@@ -58,9 +58,9 @@ class Declared(NamedTuple):
 
 class Outline:
     def __init__(self, content: memoryview) -> None:
-        self._model = Message(content)
-        self._graph = graph = self._model.message(7)
-        self.producer, self.metadata = self._model.text(2), self._model.pairs(14)
+        self.model = Message(content)
+        self.graph = graph = self.model.message(7)
+        self.producer, self.metadata = self.model.text(2), self.model.pairs(14)
         self.nodes = [Node(message) for message in graph.messages(1)]
         self.makers = {name: node for node in self.nodes for name in node.outputs}
         self.stored = {tensor.text(8): tensor for tensor in graph.messages(5)}
@@ -83,14 +83,16 @@ class Outline:
                 self.flow.append(node)
                 self.flowing.update(node.outputs)
 
+    @cached_property
+    def _values(self) -> dict[str, Message]:
+        return {value.text(1): value for field in (13, 12, 11) for value in self.graph.messages(field)}
+
     def declared(self, name: str) -> Declared:
-        for field in (11, 12, 13):
-            for value in self._graph.messages(field):
-                if value.text(1) == name:
-                    tensor = value.message(2).message(1)
-                    sides = [max(side.integer(1), 0) or None for side in tensor.message(2).messages(1)]
-                    return Declared(DTYPES.get(tensor.integer(1)), sides)
-        return Declared(None, [])
+        if name not in self._values:
+            return Declared(None, [])
+        tensor = self._values[name].message(2).message(1)
+        sides = [max(side.integer(1), 0) or None for side in tensor.message(2).messages(1)]
+        return Declared(DTYPES.get(tensor.integer(1)), sides)
 
     def sources(self, node: Node) -> list[str]:
         """Those of its inputs that come from the image."""
@@ -129,7 +131,7 @@ class Outline:
 
     def data_files(self) -> set[str]:
         """Where it keeps weights outside itself."""
-        return {entry.text(2) for tensor in _tensors(self._model, "model") for entry in _locations(tensor)}
+        return {entry.text(2) for tensor in _tensors(self.model, "model") for entry in _locations(tensor)}
 
 
 def _tensors(message: Message, kind: str) -> Iterator[Message]:

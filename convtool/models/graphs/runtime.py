@@ -11,6 +11,7 @@ import numpy as np
 
 from convtool.banks.bank import checksum
 from convtool.errors import ConvtoolError, describe, needing_extra
+from convtool.models.graphs import editing, operators
 from convtool.models.graphs.outline import Outline
 from convtool.terms import Shape
 
@@ -51,9 +52,7 @@ class Runtime:
         """The whole model, for a worker on a cluster that may not see its folder."""
         if not self._data_files:
             return bytes(self._content())
-        from convtool.models.graphs import editing
-
-        return editing.with_data_inside(self._content(), self._data_files)
+        return editing.with_data_inside(self.outline, self._data_files)
 
     def _content(self) -> memoryview:
         source = self._source
@@ -92,10 +91,8 @@ class Runtime:
 
     def shapes(self, names: Sequence[str], feed: Mapping[str, np.ndarray]) -> dict[str, Shape]:
         """Of these tensors, without keeping their values."""
-        from convtool.models.graphs import editing
-
         with _running():
-            session = self._session(editing.measuring(self._part(names, feed)), threads=0, optimize=False)
+            session = self._session(self._part(names, feed, shapes=True), threads=0, optimize=False)
             return {
                 name: tuple(each.tolist()) for name, each in zip(names, session.run(None, feed), strict=True)
             }
@@ -103,14 +100,15 @@ class Runtime:
     @cached_property
     def ranks(self) -> dict[str, int]:
         """Of the tensors whose rank can be told without running anything."""
-        from convtool.models.graphs import editing
-
-        return editing.ranks(self._content())
+        names = [node.outputs[0] for node in self.outline.flow if node.operator not in operators.LISTING]
+        with _running():
+            outputs = self._session(self._part(names, {}), threads=1, optimize=False).get_outputs()
+        return {output.name: len(output.shape) for output in outputs if output.shape}
 
     def constants(self, names: Sequence[str]) -> list[Any]:
         """Tensors that do not depend on the input."""
         with _running():
-            session = self._session(self._part(names, {}).SerializeToString(), threads=1, optimize=False)
+            session = self._session(self._part(names, {}), threads=1, optimize=False)
             return list(session.run(None, {}))
 
     def _open(self, names: Sequence[str], feed: Mapping[str, np.ndarray], threads: int) -> Any:
@@ -119,7 +117,7 @@ class Runtime:
             or list(feed) != [self.outline.input]
             or self._is_linked()
         ):
-            return self._session(self._part(names, feed).SerializeToString(), threads)
+            return self._session(self._part(names, feed), threads)
         return self._session(self._source, threads)
 
     def _is_linked(self) -> bool:
@@ -127,16 +125,10 @@ class Runtime:
         folder = os.path.realpath(os.path.dirname(self.files[0])) if self._data_files else ""
         return any(real != os.path.join(folder, name) for name, real in self._data_files.items())
 
-    def _part(self, names: Sequence[str], feed: Mapping[str, np.ndarray]) -> Any:
-        from convtool.models.graphs import editing
-
-        model = editing.part(self._content(), self.outline, names, feed)
-        if self._data_files:
-            folder = self._data_folder()
-            editing.relocate(
-                model, {name: os.path.relpath(real, folder) for name, real in self._data_files.items()}
-            )
-        return model
+    def _part(self, names: Sequence[str], feed: Mapping[str, np.ndarray], shapes: bool = False) -> bytes:
+        content = editing.part(self.outline, names, feed, shapes)
+        places = {name: os.path.relpath(real, self._data_folder()) for name, real in self._data_files.items()}
+        return editing.relocated(content, places) if places else content
 
     def _data_folder(self) -> str:
         return os.path.commonpath([os.path.dirname(path) for path in self._data_files.values()])

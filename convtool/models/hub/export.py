@@ -33,7 +33,7 @@ def export(folder: Path, size: Pair | None, path: Path, on_start: Callable[[], N
         assert built.preparation.channels and built.preparation.size
         shape = 1, built.preparation.channels, *built.preparation.size
         pixels = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        whole = _Whole(built).float().eval()
+        whole = _Whole(built).float().eval().requires_grad_(False)
         expected = whole(pixels).numpy()
     on_start()
     with _quietly("cannot convert it to ONNX"):
@@ -93,8 +93,7 @@ def _quietly(failure: str) -> Iterator[None]:
     logging.disable()
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(chatter), redirect_stderr(chatter):
-            with torch.no_grad():
-                yield
+            yield
     except (ConvtoolError, MemoryError):
         raise
     except Exception as error:

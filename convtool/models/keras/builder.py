@@ -4,14 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from convtool import limits
 from convtool.banks.bank import finite_floats
 from convtool.errors import ConvtoolError
+from convtool.models.graphs import writing
 
-OPSET, IR_VERSION = 20, 9
 NO_EFFECT = {"name", "trainable", "dtype", "autocast", "seed", "training"}
 NO_EFFECT |= {"input_shape", "input_dim", "batch_shape", "batch_input_shape"}
 TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "momentum")
@@ -28,14 +26,26 @@ class Tensor(NamedTuple):
 class Builder:
     def __init__(self, version: str, layout: str) -> None:
         self.version, self.layout = version, layout
-        self.model = onnx.ModelProto(ir_version=IR_VERSION, opset_import=[helper.make_opsetid("", OPSET)])
-        self.graph = self.model.graph
-        self.graph.name = "keras"
+        self.nodes: dict[str, bytes] = {}
+        self._constants: list[bytes] = []
+        self._declared: dict[str, bytes] = {}
+
+    def finish(self, image: bytes, outputs: Sequence[Tensor]) -> bytes:
+        """The ONNX file, given what it is to declare of its input."""
+        results = [self._declared.pop(output.name) for output in dict.fromkeys(outputs)]
+        return writing.model(
+            [*self.nodes.values()], self._constants, image, results, [*self._declared.values()]
+        )
+
+    def declare(self, x: Tensor) -> Tensor:
+        """So that it can be told to be maps or flat without running anything."""
+        self._declared[x.name] = writing.value(x.name, np.float32, [None] * x.rank)
+        return x
 
     def constant(self, values: Any, dtype: type = np.float32) -> Tensor:
         array: np.ndarray = np.asarray(values, dtype)
-        tensor = Tensor(f"constant {len(self.graph.initializer)}", array.ndim)
-        self.graph.initializer.append(numpy_helper.from_array(array, tensor.name))
+        tensor = Tensor(f"constant {len(self._constants)}", array.ndim)
+        self._constants.append(writing.tensor(tensor.name, array))
         return tensor
 
     def integers(self, values: Any) -> Tensor:
@@ -47,9 +57,9 @@ class Builder:
             each if each is None or isinstance(each, Tensor) else self.constant(each) for each in inputs
         ]
         # The space keeps these names apart from any that Keras allows a layer.
-        name = f"{operator} {len(self.graph.node)}"
+        name = f"{operator} {len(self.nodes)}"
         names = [each.name if each else "" for each in tensors]
-        self.graph.node.append(helper.make_node(operator, names, [name], **attributes))
+        self.nodes[name] = writing.node(operator, names, name, **attributes)
         return Tensor(name, max(each.rank for each in tensors if each) if rank is None else rank)
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:

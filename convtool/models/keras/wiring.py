@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
-from onnx import TensorProto, helper
+import numpy as np
 
 from convtool import limits
 from convtool.errors import ConvtoolError, about
+from convtool.models.graphs import writing
 from convtool.models.graphs.model import GraphModel
 from convtool.models.graphs.naming import GraphLayer, Naming
 from convtool.models.keras import layers
@@ -39,14 +41,11 @@ def translate(config: Entry, weights: Weights, version: str) -> GraphModel:
     formats = [each["config"]["data_format"] for each in entries if each["config"].get("data_format")]
     graph = Builder(version, "NCHW" if formats[:1] == ["channels_first"] else "NHWC")
     sides, dtype = _input_of(model)
-    graph.graph.input.append(helper.make_tensor_value_info(INPUT, dtype, [1, *sides[1:]]))
-    image = graph.add("Cast", Tensor(INPUT, len(sides)), to=TensorProto.FLOAT)
+    image = graph.add("Cast", Tensor(INPUT, len(sides)), to=writing.TYPE_NUMBERS[np.dtype("float32")])
     walk = _Walk(graph, weights.by_layer(model))
-    for output in dict.fromkeys(walk.through(model, (), [image])):
-        graph.graph.output.append(
-            helper.make_tensor_value_info(output.name, TensorProto.FLOAT, [None] * output.rank)
-        )
-    return GraphModel(graph.model.SerializeToString(), Naming(walk.layers, walk.groups), graph.layout)
+    outputs = walk.through(model, (), [graph.declare(image)])
+    content = graph.finish(writing.value(INPUT, dtype, [1, *sides[1:]]), outputs)
+    return GraphModel(content, Naming(walk.layers, walk.groups), graph.layout)
 
 
 def _all_layers(model: Entry) -> Iterator[Entry]:
@@ -54,7 +53,7 @@ def _all_layers(model: Entry) -> Iterator[Entry]:
         yield from _all_layers(layer) if is_model(layer) else [layer]
 
 
-def _input_of(model: Entry) -> tuple[list[Any], Any]:
+def _input_of(model: Entry) -> tuple[list[Any], str]:
     """Its sides and type, from the first layer or from how the model was built."""
     config = model["config"] if isinstance(model["config"], dict) else {}
     if len(inputs := _links(config.get("input_layers", []))) > 1:
@@ -62,7 +61,7 @@ def _input_of(model: Entry) -> tuple[list[Any], Any]:
     first = next(_all_layers(model))["config"]
     shapes = first.get("batch_shape"), first.get("batch_input_shape"), config.get("build_input_shape")
     shape = next(filter(None, [*shapes, (model.get("build_config") or {}).get("input_shape")]), [None] * 4)
-    return shape, TensorProto.UINT8 if first.get("dtype") == "uint8" else TensorProto.FLOAT
+    return shape, "uint8" if first.get("dtype") == "uint8" else "float32"
 
 
 class _Walk:
@@ -133,7 +132,7 @@ class _Walk:
         self, layer: Entry, path: Path, arguments: list[Any], keywords: dict[str, Any]
     ) -> list[Tensor]:
         limits.check("the number of layers", len(self.layers), MOST_CALLS)
-        kind, nodes, name = layers.kind_of(layer), self.graph.graph.node, path[-1]
+        kind, nodes, name = layers.kind_of(layer), self.graph.nodes, path[-1]
         first, arrays = len(nodes), self._arrays.get(path) or self._shared_arrays(name)
         with about(f"the {kind} layer {name}"):
             settings, arguments = layers.settings_and_arguments(layer, arguments)
@@ -149,15 +148,11 @@ class _Walk:
         while name in self._taken:  # inner models may repeat a name
             name += f"_{len(self.layers)}"
         self._taken.add(name)
-        own = [node.output[0] for node in nodes[first:]]
+        own = list(islice(reversed(nodes), len(nodes) - first))[::-1]
         self.layers.append(
             GraphLayer(name, kind, results[0].name, own, call.parameters * (self._calls[path] == 1))
         )
-        rank = [None] * results[0].rank
-        self.graph.graph.value_info.append(
-            helper.make_tensor_value_info(results[0].name, TensorProto.FLOAT, rank)
-        )
-        return results
+        return list(map(self.graph.declare, results))
 
     def _shared_arrays(self, name: str) -> list[Any]:
         """A layer that two inner models share is saved only with the first."""
