@@ -127,7 +127,9 @@ def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]
     from convtool.batch.paths import check_single_output, identities
     from convtool.files.atomic import atomic_write
 
-    check_single_output(path, given["overwrite"], identities([], [*given["kernels"], *filter(None, [given.get("model")])]))
+    check_single_output(
+        path, given["overwrite"], identities([], [*given["kernels"], *filter(None, [given.get("model")])])
+    )
     with as_failure(), atomic_write(path, given["overwrite"]) as out:
         write(out)
     click.echo(os.fsencode(path))

@@ -1,6 +1,7 @@
 """From parsed options to the values that the engine takes."""
 
 from convtool.banks.choice import BankChoice
+from convtool.cli.messages import complain
 from convtool.cli.options import Options
 from convtool.errors import about
 from convtool.files.preparing import Loading
@@ -52,4 +53,5 @@ def model_of(options: Options) -> tuple[Model, list[str]]:
     """From --net or --model, with the files that it reads."""
     from convtool.models.choice import choose_model  # `filter` needs none of it
 
-    return choose_model(options["net"], options.get("model"), options["weights"], options["seed"])
+    sources = options["net"], options.get("model"), options["weights"]
+    return choose_model(*sources, options["seed"], options.get("resize"), complain)

@@ -17,11 +17,12 @@ from convtool.terms import DEFAULT_SEED, Shape
     type=options.Read("CxHxW", grammar.shape),
     help="The input's shape. [default: the model's own]",
 )
-@options.flag("--json", "as_json", help="Print a JSON list of name, shape and params.")
+@options.flag("--json", "as_json", help="Print a JSON list of name, shape, params and operator.")
 def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     """Print each layer's shape, parameters and cost.
 
-    The last column is the parameters that a dense layer with the same input and output would need.
+    The last column is the parameters that a dense layer with the same input and output would need. For a
+    trained model, the last line says how a picture is prepared.
 
     \b
     Examples:
@@ -30,8 +31,8 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     """
     import json
 
-    from convtool.cli.building import model_of
-    from convtool.render.summary import summary_table
+    from convtool.cli.building import loading_of, model_of
+    from convtool.render.summary import feeding, summary_table
 
     model, _ = model_of(given | {"seed": DEFAULT_SEED, "resize": shape and shape[1:]})
     if shape is None:
@@ -48,3 +49,5 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
         click.echo(json.dumps(rows))
     else:
         click.echo(summary_table(stages, shape), nl=False)
+        if given["model"] is not None:
+            click.echo("\n" + feeding(loading_of(given, model), shape))

@@ -31,6 +31,9 @@ class Loading(NamedTuple):
     resample: str = "bilinear"
     crop_share: float = 1  # of the picture's side, that a crop keeps
 
+    def size_before_crop(self) -> Shape:
+        return tuple(math.floor(side / self.crop_share + 1e-6) for side in self.resize or ())
+
     def check_size(self, shape: Shape) -> None:
         megapixels = shape[1] * shape[2] * max(1, shape[0] / limits.SAMPLES_PER_PIXEL) / 1e6
         if megapixels > self.max_megapixels:
@@ -96,10 +99,10 @@ def _fitting(loading: Loading, size: Pair, target: Pair) -> list[Layer]:
     if loading.fit == "stretch":
         return [Resize(target, loading.resample)]
     # As torchvision: to whole pixels that cover the target, and then the middle of those.
-    zoom = max(
-        math.floor(wanted / loading.crop_share) / length for wanted, length in zip(target, size, strict=True)
-    )
-    rows, columns = (math.floor(length * zoom + 1e-6) for length in size)
+    rows, columns = loading.size_before_crop()
+    if loading.fit == "crop":  # some hub models squash instead, which changes the proportions
+        zoom = max(rows / size[0], columns / size[1])
+        rows, columns = (math.floor(length * zoom + 1e-6) for length in size)
     step = size[0] / rows, size[1] / columns
     corner = round((rows - target[0]) / 2) * step[0], round((columns - target[1]) / 2) * step[1]
     return [Resize(target, loading.resample, Placement(corner, step))]

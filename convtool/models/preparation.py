@@ -12,6 +12,7 @@ class Preparation(NamedTuple):
     normalize: Normalization | None = None
     bgr: bool = False
     fit: str = "stretch"
+    """As `--fit`; or `squash`, which stretches to more than the size and then crops."""
     resample: str = "bilinear"
     crop_share: float = 1
-    """With `fit` as crop, the share of the picture's shorter side that is kept."""
+    """The share of the picture's side that a crop keeps."""

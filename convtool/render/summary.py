@@ -2,6 +2,7 @@
 
 import math
 
+from convtool.files.preparing import Loading
 from convtool.models.model import Stage
 from convtool.terms import Shape, dimensions
 
@@ -15,6 +16,12 @@ HEADINGS = (
     "receptive field",
     "as dense",
 )
+FITTING = {
+    "stretch": "stretched to {size}",
+    "pad": "fitted within {size} and padded",
+    "crop": "resized to cover {larger}, then cropped to the middle {size}",
+    "squash": "stretched to {larger}, then cropped to the middle {size}",
+}
 
 
 def summary_table(stages: list[Stage], shape: Shape) -> str:
@@ -33,6 +40,30 @@ def summary_table(stages: list[Stage], shape: Shape) -> str:
     shown = [at for at, heading in enumerate(HEADINGS) if heading != "operator" or stages[0].operator]
     columns = [_aligned([row[at] for row in rows], left=at < 2) for at in shown]
     return "".join("  ".join(cells).rstrip() + "\n" for cells in zip(*columns, strict=True))
+
+
+def feeding(loading: Loading, shape: Shape) -> str:
+    """What is done to a picture on its way into a model."""
+    steps = ["at its own size"]
+    if loading.resize:
+        fitting = FITTING[loading.fit].format(
+            size=dimensions(loading.resize), larger=dimensions(loading.size_before_crop())
+        )
+        steps = [f"{fitting} ({loading.resample})"]
+    colours = (
+        "grey"
+        if loading.gray
+        else f"{shape[0]} channels"
+        if shape[0] != 3
+        else "BGR"
+        if loading.bgr
+        else "RGB"
+    )
+    steps.append(f"{colours}, from 0 to {loading.white:g}")
+    if loading.normalize:
+        means, deviations = (", ".join(f"{value:g}" for value in values) for values in loading.normalize)
+        steps += [f"minus {means}", f"divided by {deviations}"]
+    return f"The model is fed each picture {'; '.join(steps)}."
 
 
 def _aligned(cells: list[str], left: bool) -> list[str]:

@@ -48,6 +48,10 @@ def test_resnet_18_knows_the_cat(cli, resnet):
     assert (scores.argmax(), model.labels[285]) == (285, "Egyptian cat")
     assert scores.max() == pytest.approx(0.96, abs=0.01)
     np.testing.assert_allclose(scores, resnet[0](resnet[1]).softmax(1).detach()[0], atol=0.005)
+    assert cli.text("summary", "--model", f"hf:{RESNET}").endswith(
+        "resized to cover 235x235, then cropped to the middle 224x224 (bicubic); RGB, from 0 to 1; "
+        "minus 0.485, 0.456, 0.406; divided by 0.229, 0.224, 0.225.\n"
+    )
     layers = json.loads(cli.text("summary", "--model", f"hf:{RESNET}", "--json"))
     assert sum(layer["params"] for layer in layers) == sum(each.numel() for each in resnet[0].parameters())
 

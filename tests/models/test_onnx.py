@@ -135,7 +135,8 @@ def test_pixels_span_the_inputs_own_type(cli, name, white):
 
 
 def test_summary_of_a_quantized_graph(cli):
-    *_, last, total = cli.text("summary", "--model", CASES / "qdq.onnx").splitlines()
+    *_, last, total, _, fed = cli.text("summary", "--model", CASES / "qdq.onnx").splitlines()
+    assert fed == "The model is fed each picture stretched to 12x16 (bilinear); RGB, from 0 to 1."
     assert (total.split(), last.split()[-2]) == (["total", "315", "36,180"], "5x5")
     assert [layer["operator"] for layer in summary(cli, CASES / "qdq.onnx")] == ["Conv", "Conv"]
 

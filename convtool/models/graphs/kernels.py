@@ -19,7 +19,9 @@ def convolution_in(outline: Outline, layer: GraphLayer) -> Node | None:
 def bank_in(runtime: Runtime, layer: GraphLayer) -> Bank | None:
     if (node := convolution_in(runtime.outline, layer)) is None:
         return None
-    weights, *bias = (np.asarray(each, np.float32) for each in runtime.constants([*filter(None, node.inputs[1:3])]))
+    weights, *bias = (
+        np.asarray(each, np.float32) for each in runtime.constants([*filter(None, node.inputs[1:3])])
+    )
     if weights.ndim != 4:
         return None
     if node.operator == "ConvTranspose":  # these are stored by input channel, within their groups

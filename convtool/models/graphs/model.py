@@ -14,16 +14,15 @@ from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, listing, unknown
 from convtool.files.preparing import Loading
-from convtool.layers.layer import Cost
-from convtool.models.graphs import costs, operators
+from convtool.models.graphs import operators
 from convtool.models.graphs.intake import Intake
 from convtool.models.graphs.kernels import bank_in, convolution_in
 from convtool.models.graphs.layout import Layouts
 from convtool.models.graphs.naming import GraphLayer, Naming, name_layers
 from convtool.models.graphs.notes import read_notes
-from convtool.models.graphs.outline import Node
 from convtool.models.graphs.runtime import Runtime
-from convtool.models.model import Field, Model, Stage
+from convtool.models.graphs.stages import measure
+from convtool.models.model import Model, Stage
 from convtool.terms import Pair, Shape
 
 TRIAL_SIZE = (224, 224)  # to learn the rank of a tensor, where the graph neither gives it nor fixes a size
@@ -56,8 +55,13 @@ class GraphModel(Model):
 
     def adapt(self, loading: Loading) -> Loading:
         # One who scales the pixels by hand does not want the model's normalisation on top.
-        usual = None if loading.divide_by else self.preparation.normalize
-        return super().adapt(loading)._replace(normalize=loading.normalize or usual)
+        normalize = loading.normalize or (None if loading.divide_by else self.preparation.normalize)
+        usual = {
+            key: getattr(self.preparation, key)
+            for key in ("bgr", "fit", "resample", "crop_share")
+            if getattr(loading, key) == Loading._field_defaults[key]
+        }
+        return super().adapt(loading)._replace(normalize=normalize, **usual)
 
     def names(self) -> list[str]:
         return [layer.name for layer in self._naming.layers]
@@ -111,7 +115,7 @@ class GraphModel(Model):
         self.check(shape)
         if (shape, last) not in self._stages:
             layers = self._naming.layers if last is None else self._layers_to(last)
-            self._stages[shape, last] = list(self._measure(layers, shape))
+            self._stages[shape, last] = list(measure(self._runtime, self._intake, self._view, layers, shape))
         return self._stages[shape, last]
 
     def _layers_to(self, name: str) -> list[GraphLayer]:
@@ -121,35 +125,6 @@ class GraphModel(Model):
         if layers and layers[-1].tensor == tensor:
             return [*layers[:-1], layers[-1]._replace(name=name)]
         return [*layers, GraphLayer(name, self._outline.makers[tensor].operator, tensor, [tensor])]
-
-    def _measure(self, layers: Sequence[GraphLayer], shape: Shape) -> Iterator[Stage]:
-        outline, size = self._outline, (shape[1], shape[2])
-        nodes = outline.behind(layer.tensor for layer in layers)
-        flow = [node for node in nodes if node.operator not in operators.LISTING and outline.sources(node)]
-        names = [name for node in flow for name in (node.outputs[0], costs.weights_of(node)) if name]
-        names += [node.inputs[0] for node in flow if node.operator in operators.WEIGHTED]
-        names = list(dict.fromkeys([outline.input, *names, *(layer.tensor for layer in layers)]))
-        shapes = self._runtime.shapes(names, self._feed(np.zeros(shape, np.float32)))
-        ours = {name: self._view(name, np.empty(each, []), size).shape for name, each in shapes.items()}
-        ours[outline.input] = shape
-        fields = costs.fields(outline, nodes, shapes, ours)
-        counted: set[str] = set()
-        for layer in layers:
-            own = [outline.makers[name] for name in layer.nodes]
-            learned = {name: count for node in own for name, count in costs.learned(outline, node).items()}
-            parameters = sum(count for name, count in learned.items() if name not in counted)
-            counted |= learned.keys()
-            work = [costs.work(outline, node, shapes) for node in own]
-            cost = Cost(
-                parameters if layer.parameters is None else layer.parameters,
-                max(each.weights_per_filter for each in work),
-                sum(each.multiply_adds for each in work) // self._intake.batch,
-            )
-            before = next(
-                (ours[name] for node in own for name in outline.sources(node) if name in ours), shape
-            )
-            field = fields.get(layer.tensor, Field())
-            yield Stage(layer.name, before, ours[layer.tensor], cost, field, operator=layer.operator)
 
     def kernels(self, name: str) -> np.ndarray | None:
         bank = bank_in(self._runtime, self._layers_to(name)[-1])
@@ -163,7 +138,9 @@ class GraphModel(Model):
                 return bank
         if name is None or not convolutions:
             raise ConvtoolError("the model has no 2-D convolution with weights that convtool can read")
-        raise ConvtoolError(f"{name} has no kernels; choose from {listing([each.name for each in convolutions])}")
+        raise ConvtoolError(
+            f"{name} has no kernels; choose from {listing([each.name for each in convolutions])}"
+        )
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         for values in self.run(source.to_array(), names, source.workers):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from convtool.banks.supplied import checksum
+from convtool.banks.bank import checksum
 from convtool.errors import ConvtoolError, needing_extra
 from convtool.files.atomic import atomic_write
 from convtool.terms import Pair, dimensions

@@ -11,7 +11,7 @@ from convtool.models.hub.built import Built
 from convtool.models.preparation import Preparation
 from convtool.terms import Pair
 
-FITS = {"center": "crop", "squash": "stretch", "border": "pad"}
+FITS = {"center": "crop", "squash": "squash", "border": "pad"}
 
 
 def build(folder: Path, config: dict[str, Any], size: Pair | None) -> Built:
@@ -26,7 +26,7 @@ def build(folder: Path, config: dict[str, Any], size: Pair | None) -> Built:
         normalize=(tuple(data["mean"]), tuple(data["std"])),
         fit=FITS[data["crop_mode"]],
         resample=data["interpolation"] if data["interpolation"] in ("bilinear", "nearest") else "bicubic",
-        crop_share=data["crop_pct"],
+        crop_share=min(data["crop_pct"], 1),
     )
     if not module.num_classes:
         return Built(module, module, preparation)

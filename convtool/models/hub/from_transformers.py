@@ -80,7 +80,7 @@ def _preparation(processor: Any) -> Preparation:
         (height, width),
         normalize=(means, deviations),
         bgr=bool(np.argmax((red - black) * deviation) == 2),
-        fit="crop" if side else "stretch",
+        fit="crop" if side else "squash" if share < 1 else "stretch",
         resample=RESAMPLING.get(processor.resample, "bicubic"),
-        crop_share=share,
+        crop_share=min(share, 1),
     )
