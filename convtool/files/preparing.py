@@ -12,7 +12,7 @@ from convtool.errors import ConvtoolError
 from convtool.layers.channels import Gray, Rescale, Take
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer, pass_on
-from convtool.layers.resizing import Pad, Resize
+from convtool.layers.resizing import AsBytes, Pad, Resize
 from convtool.terms import LUMA, Normalization, Pair, Shape, dimensions
 
 
@@ -30,6 +30,7 @@ class Loading(NamedTuple):
     fit: str = "stretch"
     resample: str = "bilinear"
     crop_share: float = 1  # of the picture's side, that a crop keeps
+    as_bytes: bool = False  # round after each pass of a resize, as the hub's libraries do
 
     def size_before_crop(self) -> Shape:
         return tuple(math.floor(side / self.crop_share + 1e-6) for side in self.resize or ())
@@ -76,7 +77,11 @@ def _prepared(loading: Loading, shape: Shape, has_alpha: bool) -> list[Layer]:
         layers.append(Convolution(beside_alpha, labels=("gray", "alpha")) if has_alpha else Gray())
         count = 1 + has_alpha
     if loading.resize:
-        layers += _fitting(loading, (shape[1], shape[2]), loading.resize)
+        fitting = _fitting(loading, (shape[1], shape[2]), loading.resize)
+        if loading.as_bytes and fitting and isinstance(fitting[0], Resize):
+            columns, rows = fitting[0].columns_then_rows(shape)
+            fitting[:1] = [columns, AsBytes(), rows, AsBytes()]
+        layers += fitting
     if loading.bgr and count >= 3:
         layers.append(Take((2, 1, 0, *range(3, count))))
     if loading.normalize:

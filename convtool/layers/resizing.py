@@ -7,7 +7,7 @@ import numpy as np
 
 from convtool.arithmetic.resampling import reach, resample
 from convtool.channels import Channels, Placement
-from convtool.layers.layer import EachMap, Layer, Prepared, Window
+from convtool.layers.layer import EachMap, Layer, Pointwise, Prepared, Window
 from convtool.layers.pooling import Pooling
 from convtool.terms import Pair, Shape
 
@@ -38,10 +38,14 @@ class Resize(EachMap):
 
     def passes(self, shape: Shape, channels: Channels) -> Sequence[Layer]:
         """The columns first, so that no strip holds many rows at full width."""
+        is_steep = min(self.placement(shape).step) > 2 and self.method != "nearest"
+        return self.columns_then_rows(shape) if is_steep else [self]
+
+    def columns_then_rows(self, shape: Shape) -> list[Layer]:
         (top, left), (down, across) = self.placement(shape)
         columns = self.replace(size=(shape[1], self.size[1]), view=Placement((0, left), (1, across)))
         rows = self.replace(view=Placement((top, 0), (down, 1)))
-        return [columns, rows] if min(down, across) > 2 and self.method != "nearest" else [self]
+        return [columns, rows]
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return self._stretch(x, self.placement(x.shape[1:]), 0, (0, self.size[0]))
@@ -59,6 +63,17 @@ class Resize(EachMap):
             (left, min(left + self.size[1] * across, x.shape[3])),
         )
         return resample(x, self.method, (stop - start, self.size[1]), *spans)
+
+
+class AsBytes(Pointwise):
+    """To the nearest of 256 levels from 0 to 1."""
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        levels: np.ndarray = np.floor(x * 255 + 0.5).clip(0, 255)
+        return levels / 255
+
+    def output_channels(self, channels: Channels, shape: Shape) -> Channels:
+        return channels
 
 
 class Pad(EachMap):

@@ -16,3 +16,5 @@ class Preparation(NamedTuple):
     resample: str = "bilinear"
     crop_share: float = 1
     """The share of the picture's side that a crop keeps."""
+    as_bytes: bool = False
+    """Whether it was resized as bytes. The rounding can move a probability by 0.03."""

@@ -47,7 +47,7 @@ def test_resnet_18_knows_the_cat(cli, resnet):
     (scores,) = cli.maps("run", CAT, "--model", f"hf:{RESNET}")
     assert (scores.argmax(), model.labels[285]) == (285, "Egyptian cat")
     assert scores.max() == pytest.approx(0.96, abs=0.01)
-    np.testing.assert_allclose(scores, resnet[0](resnet[1]).softmax(1).detach()[0], atol=0.005)
+    np.testing.assert_allclose(scores, resnet[0](resnet[1]).softmax(1).detach()[0], atol=5e-4)
     assert cli.text("summary", "--model", f"hf:{RESNET}").endswith(
         "resized to cover 235x235, then cropped to the middle 224x224 (bicubic); RGB, from 0 to 1; "
         "minus 0.485, 0.456, 0.406; divided by 0.229, 0.224, 0.225.\n"
@@ -102,9 +102,8 @@ def test_transformers_models_match_their_library(cli, torch, name):
     expected = (outputs.logits.softmax(1) if is_classifier else outputs.pooler_output).numpy()
     model = read_model(f"hf:{name}")
     np.testing.assert_allclose(model.run(image.numpy(), [model.final_name()])[0], expected, atol=2e-4)
-    # The library rounds the resized picture to bytes, and convtool does not.
     result = cli.maps("run", CAT, "--model", f"hf:{name}")
-    assert np.linalg.norm(result - expected) < 0.02 * np.linalg.norm(expected)
+    assert np.linalg.norm(result - expected) < 0.005 * np.linalg.norm(expected)
     if not is_classifier:
         patches = outputs.last_hidden_state[0, 1:].T.reshape(1, 384, 16, 16)
         np.testing.assert_allclose(model.run(image.numpy(), ["layernorm"])[0], patches, atol=2e-3)

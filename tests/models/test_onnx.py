@@ -13,6 +13,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node as node
 from PIL import Image
 
+from convtool.models.graphs.notes import write_notes
+from convtool.models.preparation import Preparation
 from convtool.models.trained import read_model
 
 CASES = DATA / "models"
@@ -236,3 +238,19 @@ def test_a_plain_run_does_not_import_onnx(cli):
     command = f"{sys.executable} -X importtime -m convtool run {CAT} --model {DATA}/digits.onnx"
     imported = [line.split()[-1] for line in cli.shell(command).stderr.decode().splitlines()]
     assert "onnxruntime" in imported and "onnx" not in imported
+
+
+@pytest.mark.parametrize(("fit", "larger"), [("crop", (60, 40)), ("squash", (40, 40))])
+def test_a_files_own_preprocessing_matches_pillows(cli, fit, larger):
+    model = onnx.load(saved([node("Relu", ["x"], ["y"])], [1, 3, 32, 32]))
+    stated = Preparation(3, (32, 32), 1, ((-1,), (2,)), True, fit, "bicubic", 0.8, as_bytes=True)
+    helper.set_model_props(model, write_notes(stated, ["a", "b"]))
+    onnx.save(model, "model.onnx")
+    picture, left = Image.fromarray(pixels(CAT)), larger[0] // 2 - 16
+    cropped = np.asarray(picture.resize(larger, Image.Resampling.BICUBIC))[4:36, left : left + 32]
+    levels = (cli.maps("run", CAT, "--model", "model.onnx")[0] * 2 - 1) * 255
+    assert np.abs(levels - cropped.transpose(2, 0, 1)[::-1]).mean() < 0.01
+    assert read_model("model.onnx").labels == ["a", "b"]
+    by_hand = cli.maps("run", CAT, "--model", "model.onnx", "--fit", "stretch", "--divide-by", 1)
+    whole = np.asarray(picture.resize((32, 32), Image.Resampling.BICUBIC))
+    np.testing.assert_allclose(by_hand[0], whole.transpose(2, 0, 1)[::-1], atol=1.5)

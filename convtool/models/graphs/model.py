@@ -54,14 +54,11 @@ class GraphModel(Model):
         return f"model@{self._runtime.fingerprint()}"
 
     def adapt(self, loading: Loading) -> Loading:
-        # One who scales the pixels by hand does not want the model's normalisation on top.
-        normalize = loading.normalize or (None if loading.divide_by else self.preparation.normalize)
-        usual = {
-            key: getattr(self.preparation, key)
-            for key in ("bgr", "fit", "resample", "crop_share")
-            if getattr(loading, key) == Loading._field_defaults[key]
-        }
-        return super().adapt(loading)._replace(normalize=normalize, **usual)
+        # One who scales the pixels by hand does not want the model's own scaling on top.
+        scaling = [] if loading.divide_by or loading.normalize else ["normalize", "as_bytes"]
+        keys = ["bgr", "fit", "resample", "crop_share", *scaling]
+        unsaid = [key for key in keys if getattr(loading, key) == Loading._field_defaults[key]]
+        return super().adapt(loading)._replace(**{key: getattr(self.preparation, key) for key in unsaid})
 
     def names(self) -> list[str]:
         return [layer.name for layer in self._naming.layers]
