@@ -123,7 +123,12 @@ network = group(
         help="Tensors for the layers of --net that have a key: safetensors or .npz.",
     ),
 )
-model = option("--model", type=PATH, metavar="FILE", help="A trained .keras, .h5 or .onnx model.")
+model = option(
+    "--model",
+    type=PATH,
+    metavar="MODEL",
+    help="A .keras, .h5 or .onnx file; hf:OWNER/NAME; or such a model's folder.",
+)
 
 loading = group(
     flag("--gray", help="Load one luma channel."),

@@ -69,8 +69,8 @@ class AsBytes(Pointwise):
     """To the nearest of 256 levels from 0 to 1."""
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        levels: np.ndarray = np.floor(x * 255 + 0.5).clip(0, 255)
-        return levels / 255
+        levels: np.ndarray = np.floor(x * 255 + 0.5).clip(0, 255) / 255
+        return levels
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         return channels

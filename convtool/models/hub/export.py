@@ -40,7 +40,9 @@ def export(folder: Path, size: Pair | None, path: Path, on_start: Callable[[], N
         program = torch.onnx.export(whole, (pixels,), input_names=[INPUT], optimize=False, verbose=False)
         assert program is not None
         _tidy(program.model)
-        program.model.metadata_props.update(write_notes(built.preparation._replace(as_bytes=True), built.labels))
+        program.model.metadata_props.update(
+            write_notes(built.preparation._replace(as_bytes=True), built.labels)
+        )
         program.save(path, external_data=True)
     runtime = Runtime(str(path))
     (result,) = runtime.run(runtime.outline.outputs, {INPUT: pixels.numpy()})
