@@ -19,6 +19,7 @@ from onnxscript.rewriter.rules.common import remove_optional_bias_from_conv_rule
 from convtool.errors import ConvtoolError, describe, needing_extra
 from convtool.models.graphs.naming import SCOPES
 from convtool.models.graphs.notes import write_notes
+from convtool.models.graphs.operators import TO_PROBABILITIES
 from convtool.models.graphs.runtime import Runtime
 from convtool.models.hub.built import Built
 from convtool.terms import Pair
@@ -84,8 +85,10 @@ def _tidy(model: Any) -> None:
         node.metadata_props[SCOPES] = scopes
         for output in node.outputs:
             output.metadata_props.clear()
-            if not output.is_graph_output():
-                output.name = f"#{output.name}"  # so that none takes a module's name
+            output.name = f"#{output.name}"  # so that none takes a module's name
+    (result,) = model.graph.outputs
+    last = result.producer().op_type
+    result.name = last.lower() if last in TO_PROBABILITIES else "result"
 
 
 @contextmanager
