@@ -53,6 +53,7 @@ def test_resnet_18_knows_the_cat(cli, resnet):
         "minus 0.485, 0.456, 0.406; divided by 0.229, 0.224, 0.225.\n"
     )
     layers = json.loads(cli.text("summary", "--model", f"hf:{RESNET}", "--json"))
+    assert [layer["name"] for layer in layers[:5]] == ["conv1", "bn1", "act1", "maxpool", "layer1.0.conv1"]
     assert sum(layer["params"] for layer in layers) == sum(each.numel() for each in resnet[0].parameters())
 
 

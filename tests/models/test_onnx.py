@@ -254,3 +254,12 @@ def test_a_files_own_preprocessing_matches_pillows(cli, fit, larger):
     by_hand = cli.maps("run", CAT, "--model", "model.onnx", "--fit", "stretch", "--divide-by", 1)
     whole = np.asarray(picture.resize((32, 32), Image.Resampling.BICUBIC))
     np.testing.assert_allclose(by_hand[0], whole.transpose(2, 0, 1)[::-1], atol=1.5)
+
+
+def test_a_map_that_found_nothing_is_black(cli):
+    nodes = [
+        node("Neg", ["x"], ["a"]),
+        node("Relu", ["a"], ["b"]),
+        node("MaxPool", ["b"], ["c"], kernel_shape=[2, 2]),
+    ]
+    assert not cli.grid("run", CAT, "--model", saved(nodes, [1, 1, 8, 8])).any()

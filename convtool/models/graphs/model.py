@@ -69,14 +69,8 @@ class GraphModel(Model):
 
     def scores_name(self) -> str:
         """The class scores before the softmax or sigmoid that ends the model, or its result if none does."""
-        tensor = self._outline.outputs[0]
-        while (node := self._outline.makers.get(tensor)) and (sources := self._outline.sources(node)):
-            if node.operator in operators.TO_PROBABILITIES:
-                return sources[0]
-            if node.operator not in operators.HELPERS | {"Flatten"}:
-                break
-            tensor = sources[0]
-        return self.final_name()
+        node = self._outline.maker_before(self._outline.outputs[0], operators.HELPERS | {"Flatten"})
+        return node.inputs[0] if node and node.operator in operators.TO_PROBABILITIES else self.final_name()
 
     def resolve(self, name: str) -> str:
         self._tensor(name)
@@ -140,8 +134,14 @@ class GraphModel(Model):
         )
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
-        for values in self.run(source.to_array(), names, source.workers):
-            yield Result(from_array(values, source.workers))
+        for name, values in zip(names, self.run(source.to_array(), names, source.workers), strict=True):
+            yield Result(from_array(values, source.workers, Channels(rectified=self._is_rectified(name))))
+
+    def _is_rectified(self, name: str) -> bool:
+        node = self._outline.maker_before(self._tensor(name), operators.HELPERS | operators.POOLS)
+        if node and node.operator == "Clip" and len(node.inputs) > 1:  # as in ReLU6
+            return list(self._outline.few_floats(node.inputs[1])) == [0]
+        return node is not None and node.operator in ("Relu", "Abs")
 
     def run(self, images: np.ndarray, names: Sequence[str], workers: Workers = SERIAL) -> list[np.ndarray]:
         """From prepared images, (N, C, H, W), to a float32 (N, C, h, w) or (N, K) for each name."""

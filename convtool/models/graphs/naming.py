@@ -102,13 +102,15 @@ def _unrecorded_convolutions(
     outline: Outline, modules: Mapping[Node, list[str]], recorded: Set[str]
 ) -> dict[Node, str]:
     """Folded into its BatchNorm, a convolution keeps its own name only in that of its weights."""
-    found = {
-        node.inputs[1].removesuffix(".weight"): node
-        for node in outline.flow
-        if node.operator == "Conv" and node.inputs[1].endswith(".weight")
-        if modules[node] or not READABLE.fullmatch(node.outputs[0])
-    }
-    return {node: name for name, node in found.items() if name not in recorded and name not in outline.makers}
+    found = {}
+    for node in outline.flow:
+        if node.operator == "Conv" and node.inputs[1].endswith(".weight"):
+            name, own = node.inputs[1].removesuffix(".weight"), modules[node]
+            beside = own and name.rpartition(".")[0] == own[-1].rpartition(".")[0]
+            nameless = not own and not READABLE.fullmatch(node.outputs[0])
+            if (beside or nameless) and name not in recorded and name not in outline.makers:
+                found[node] = name
+    return found
 
 
 def _modules(node: Node) -> list[str]:

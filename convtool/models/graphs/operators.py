@@ -7,6 +7,7 @@ WEIGHTED = CONVOLUTIONS | PRODUCTS
 
 WINDOWED = {*CONVOLUTIONS, "MaxPool", "AveragePool", "LpPool"}
 GLOBAL_POOLS = {"GlobalAveragePool", "GlobalMaxPool"}
+POOLS = {"MaxPool", "AveragePool", *GLOBAL_POOLS}
 CHANNELS_FIRST = WINDOWED | GLOBAL_POOLS
 RESHAPING = {"Reshape", "Squeeze", "Unsqueeze"}
 RESIZING = {"Resize", "Upsample", "DepthToSpace", "SpaceToDepth"}

@@ -1,7 +1,7 @@
 """An ONNX graph without its weights: the nodes, and what it says of its tensors."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -97,6 +97,15 @@ class Outline:
     def sources(self, node: Node) -> list[str]:
         """Those of its inputs that come from the image."""
         return [name for name in node.reads if name in self.flowing]
+
+    def maker_before(self, name: str, passing: Set[str]) -> Node | None:
+        """The last node on the way to a tensor whose operator is none of these."""
+        for node in reversed(self.flow):
+            if name in node.outputs:
+                if node.operator not in passing:
+                    return node
+                name = self.sources(node)[0]
+        return None
 
     def behind(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
         """The nodes that it takes to make these tensors from the given ones, in order."""

@@ -22,7 +22,9 @@ def model(
 
 
 def node(operator: str, inputs: Sequence[str], output: str, **attributes: Any) -> bytes:
-    return encode({1: list(inputs), 2: output, 3: output, 4: operator, 5: list(map(_attribute, attributes.items()))})
+    return encode(
+        {1: list(inputs), 2: output, 3: output, 4: operator, 5: list(map(_attribute, attributes.items()))}
+    )
 
 
 def _attribute(item: tuple[str, Any]) -> bytes:

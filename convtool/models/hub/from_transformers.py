@@ -67,7 +67,9 @@ def _preparation(processor: Any) -> Preparation:
     channels, height, width = pixels.shape[1:]
     black, white, red = pixels[..., height // 2, width // 2]
     deviation = 1 / (white - black)
-    means, deviations = (tuple(float(f"{x:.6g}") for x in each) for each in (-black * deviation, deviation))
+    means, deviations = (
+        tuple(float(f"{x + 0:.6g}") for x in each) for each in (-black * deviation, deviation)
+    )
     asked = dict(processor.size or {})
     side, share = asked.get("shortest_edge"), getattr(processor, "crop_pct", None)
     if share and side and side >= CONVNEXT_STRETCHES_FROM and "ConvNext" in type(processor).__name__:

@@ -10,7 +10,7 @@ from convtool.banks.bank import finite_floats
 from convtool.errors import ConvtoolError
 from convtool.models.graphs import writing
 
-NO_EFFECT = {"name", "trainable", "dtype", "autocast", "seed", "training"}
+NO_EFFECT = {"name", "trainable", "dtype", "autocast", "seed", "rng_type", "training"}
 NO_EFFECT |= {"input_shape", "input_dim", "batch_shape", "batch_input_shape"}
 TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "momentum")
 USE_ONNX = "export the model to ONNX to run it"

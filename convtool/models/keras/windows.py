@@ -6,7 +6,7 @@ import numpy as np
 
 from convtool.errors import ConvtoolError
 from convtool.models.keras.activations import activate
-from convtool.models.keras.builder import Call, Tensor, Translator
+from convtool.models.keras.builder import Builder, Call, Tensor, Translator
 
 
 def _kernels_and_bias(call: Call, *ranks: int) -> list[Any]:
@@ -26,14 +26,43 @@ def _is_same(call: Call) -> bool:
 
 
 def _sliding(call: Call, kernel: np.ndarray) -> dict[str, Any]:
-    """Keras's `same` puts the odd pixel of padding after."""
     call.take("kernel_size")
     strides, dilations = call.pair("strides"), call.pair("dilation_rate")
-    totals = [(taps - 1) * gap for taps, gap in zip(kernel.shape, dilations, strict=False)]
-    sliding: dict[str, Any] = {"strides": strides, "dilations": dilations, "kernel_shape": kernel.shape[:2]}
-    if not _is_same(call) or not any(totals):
-        return sliding
-    return sliding | ({"pads": _halves(totals)} if strides == [1, 1] else {"auto_pad": "SAME_UPPER"})
+    return {
+        "kernel_shape": kernel.shape[:2],
+        "strides": strides,
+        "dilations": dilations,
+        "same": _is_same(call),
+    }
+
+
+def _slide(
+    graph: Builder, operator: str, x: Tensor, *weights: Any, same: bool = False, **window: Any
+) -> Tensor:
+    """A convolution or a pooling. Keras's `same` puts the odd pixel of padding after."""
+    if not same:
+        return graph.add(operator, x, *weights, **window)
+    taps, strides = np.array(window["kernel_shape"]), np.array(window["strides"])
+    extents = (taps - 1) * window.get("dilations", 1) + 1
+    if max(strides) == 1 or max(extents) == 1:
+        return graph.add(operator, x, *weights, pads=_halves((extents - 1).tolist()), **window)
+    if all(extents == taps) and all(strides <= taps):
+        return graph.add(operator, x, *weights, auto_pad="SAME_UPPER", **window)
+    # The runtime's own padding cannot do the rest: gaps within a window, or between two.
+    last = graph.add("Sub", graph.add("Shape", x, start=2), graph.integers(1))
+    beyond = graph.add("Sub", graph.integers(extents - 1), graph.add("Mod", last, graph.integers(strides)))
+    totals = graph.add("Max", beyond, graph.integers(0))
+    before = graph.add("Div", totals, graph.integers(2))
+    pads = graph.add("Concat", before, graph.add("Sub", totals, before), axis=0)
+
+    def slid(maps: Tensor) -> Tensor:
+        padded = graph.add("Pad", maps, pads, -np.inf if operator == "MaxPool" else 0, graph.integers([2, 3]))
+        return graph.add(operator, padded, *weights, **window)
+
+    if operator != "AveragePool":
+        return slid(x)
+    # The padding must not count towards a mean.
+    return graph.add("Div", slid(x), slid(graph.add("Expand", 1, graph.add("Shape", x))))
 
 
 def _halves(totals: list[int]) -> list[int]:
@@ -91,7 +120,7 @@ def _convolve(call: Call, operator: str, *passes: tuple[Any, ...]) -> Tensor:
 
     def work(x: Tensor) -> Tensor:
         for weights, bias, settings in passes:
-            x = call.graph.add(operator, x, weights, *[bias] * (bias is not None), **settings)
+            x = _slide(call.graph, operator, x, weights, *[bias] * (bias is not None), **settings)
         return x
 
     return activate(call, call.graph.with_channels_first(call.x, call.channel_axis(), work))
@@ -107,10 +136,13 @@ def _dense(call: Call) -> Tensor:
 def _pooling(operator: str) -> Translator:
     def translate(call: Call) -> Tensor:
         size = call.pair("pool_size", 2)
-        settings: dict[str, Any] = {"kernel_shape": size, "strides": call.pair("strides", size)}
-        padding = "SAME_UPPER" if _is_same(call) and size != [1, 1] else "VALID"
+        settings: dict[str, Any] = {
+            "kernel_shape": size,
+            "strides": call.pair("strides", size),
+            "same": _is_same(call),
+        }
         return call.graph.with_channels_first(
-            call.x, call.channel_axis(), lambda x: call.graph.add(operator, x, auto_pad=padding, **settings)
+            call.x, call.channel_axis(), lambda x: _slide(call.graph, operator, x, **settings)
         )
 
     return translate

@@ -70,6 +70,8 @@ def operations(image):
         x = tf.clip_by_value(tf.split(x, 2, axis=-1)[1], 1.5, 2.5)
         x = tf.image.resize(tf.transpose(tf.reshape(x, (-1, 23, 10, 4)), (0, 2, 1, 3)), (7, 9))
     x = layers.Conv2D(2, 2, 4, padding="same", activation=layers.LeakyReLU(0.1))(x[:, 1:, ::-1] * 0.5)
+    pools = [pool(2, 3, "same")(image[:, :4, :8]) for pool in (layers.MaxPooling2D, layers.AveragePooling2D)]
+    x += (pools[0] - pools[1])[..., :2] / 50
     return layers.Activation(tf.nn.relu6 if MAJOR == 2 else "relu6")(x * x + x)
 
 
