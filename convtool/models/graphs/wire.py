@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from convtool.errors import ConvtoolError
+
 VARINT, DOUBLE, SIZED, FLOAT = 0, 1, 2, 5
 FIXED_BYTES = {DOUBLE: 8, FLOAT: 4}
 
@@ -33,10 +35,10 @@ class Message:
                 self._spans[field].append(data[at : at + size])
                 at += size
             else:
-                raise ValueError("it is no protocol buffer")
+                raise _damaged("it is no protocol buffer")
             self._extents.append((field, start, at))
         if at > end:
-            raise ValueError("it ends early")
+            raise _damaged("it ends early")
 
     def replaced(self, fields: Mapping[int, Any]) -> bytes:
         """A copy with these fields in place of its own."""
@@ -55,7 +57,7 @@ class Message:
         return Message(memoryview(b"".join([first, *more])) if more else first)
 
     def texts(self, field: int) -> list[str]:
-        return [str(span, "utf-8") for span in self.spans(field)]
+        return [str(span, "utf-8", "replace") for span in self.spans(field)]
 
     def text(self, field: int) -> str:
         return ["", *self.texts(field)][-1]
@@ -100,11 +102,16 @@ def _as_varint(number: int) -> bytes:
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    if data[at] < 0x80:
+    if at < len(data) and data[at] < 0x80:
         return data[at], at + 1
     number = 0
     for index, byte in enumerate(data[at : at + 10]):
         number |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return number, at + index + 1
-    raise ValueError("a number in it has no end")
+    raise _damaged("a number in it has no end")
+
+
+def _damaged(sign: str) -> ConvtoolError:
+    """Fields are read when they are needed, so this may come long after the file was opened."""
+    return ConvtoolError(f"truncated or damaged ONNX file ({sign})")

@@ -53,10 +53,11 @@ def _slide(
     beyond = graph.add("Sub", graph.integers(extents - 1), graph.add("Mod", last, graph.integers(strides)))
     totals = graph.add("Max", beyond, graph.integers(0))
     before = graph.add("Div", totals, graph.integers(2))
-    pads = graph.add("Concat", before, graph.add("Sub", totals, before), axis=0)
+    none = graph.integers([0, 0])
+    pads = graph.add("Concat", none, before, none, graph.add("Sub", totals, before), axis=0)
 
     def slid(maps: Tensor) -> Tensor:
-        padded = graph.add("Pad", maps, pads, -np.inf if operator == "MaxPool" else 0, graph.integers([2, 3]))
+        padded = graph.add("Pad", maps, pads, -np.inf if operator == "MaxPool" else 0)
         return graph.add(operator, padded, *weights, **window)
 
     if operator != "AveragePool":
