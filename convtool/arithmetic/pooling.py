@@ -1,5 +1,7 @@
 """Pooling. Windows may hang over the edge, and then only the pixels inside take part."""
 
+import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,24 @@ class Axis(NamedTuple):
 
     def starts(self, length: int) -> np.ndarray:
         return np.arange(-self.before, length + self.after - self.size + 1, self.stride)
+
+    def counts(self, length: int) -> np.ndarray:
+        """How many pixels each window has inside."""
+        starts = self.starts(length)
+        return np.asarray(np.minimum(starts + self.size, length) - np.maximum(starts, 0))
+
+    def taps(self, length: int, windows: int) -> list[tuple[slice, slice]]:
+        """For each place in a window: the windows that have a pixel there, and those pixels."""
+        taps = []
+        for offset in range(-self.before, self.size - self.before):
+            first = max(0, math.ceil(-offset / self.stride))
+            stop = min(windows, math.ceil((length - offset) / self.stride))
+            if first < stop:
+                pixels = slice(
+                    first * self.stride + offset, (stop - 1) * self.stride + offset + 1, self.stride
+                )
+                taps.append((slice(first, stop), pixels))
+        return taps
 
     def trimmed(self, length: int) -> "Axis":
         """The same windows, without the taps that lie outside in every one of them."""
@@ -66,6 +86,38 @@ def pool(
     return pooled
 
 
+def unpool(
+    x: np.ndarray, pooled: np.ndarray, gradient: np.ndarray, method: str, down: Axis, across: Axis
+) -> np.ndarray:
+    """The gradient at x, from that at its maximum, minimum or mean. Of equal pixels, the first gets it."""
+    (height, width), (rows, columns) = x.shape[2:], pooled.shape[2:]
+    if method == "mean":
+        gradient /= np.outer(down.counts(height), across.counts(width)).astype(np.float32)
+        if (rows, columns) == (1, 1) and (down.counts(height), across.counts(width)) == (height, width):
+            return np.broadcast_to(gradient, x.shape)
+    # Where each pixel lies in just one window, nothing needs clearing or adding up.
+    is_tiled = all(
+        axis.size == axis.stride and axis.counts(length).sum() == length
+        for axis, length in ((down, height), (across, width))
+    )
+    out = np.empty_like(x) if is_tiled else np.zeros_like(x)
+    unclaimed = np.ones_like(pooled, bool)
+    for (window_rows, pixel_rows), (window_columns, pixel_columns) in product(
+        down.taps(height, rows), across.taps(width, columns)
+    ):
+        windows, pixels = (..., window_rows, window_columns), (..., pixel_rows, pixel_columns)
+        wins: np.ndarray | bool = True
+        if method != "mean":
+            wins = x[pixels] == pooled[windows]
+            wins &= unclaimed[windows]
+            unclaimed[windows] ^= wins
+        if is_tiled:
+            np.multiply(gradient[windows], wins, out=out[pixels])
+        else:
+            out[pixels] += gradient[windows] * wins
+    return out
+
+
 def _pool_axis(x: np.ndarray, method: str, axis: int, windows: Axis) -> np.ndarray:
     (size, stride, before, after), length = windows, x.shape[axis]
     combine, neutral = COMBINE[method]
@@ -75,8 +127,7 @@ def _pool_axis(x: np.ndarray, method: str, axis: int, windows: Axis) -> np.ndarr
         )
     pooled = along(combine, x, axis, size, stride)
     if method == "mean" and size > 1:
-        starts = windows.starts(length)
-        counts = (np.minimum(starts + size, length) - np.maximum(starts, 0)).astype(x.dtype)
+        counts = windows.counts(length).astype(x.dtype)
         pooled /= (counts[:, None] if axis == 2 else counts) if before or after else size
     return pooled
 

@@ -30,14 +30,17 @@ class Unrolled:
         self.matrix = np.empty((len(taps) + 1, filters), np.float32)
         self.matrix[:-1], self.matrix[-1] = taps, 0 if bias is None else bias
 
+    def windows(self, pixels: np.ndarray) -> np.ndarray:
+        """A view of (N, C, H, W) as (N, h, w, kh, kw, C)."""
+        count, _, height, width = self.kernels.output_shape(pixels.shape)
+        item, channel, row, column = pixels.strides
+        (down, across), (row_gap, column_gap) = self.stride, self.dilation
+        steps = item, row * down, column * across, row * row_gap, column * column_gap, channel
+        return as_strided(pixels, (count, height, width, *self.kernel), steps)
+
     def __call__(self, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         taps, (count, filters, height, width) = len(self.matrix), self.kernels.output_shape(pixels.shape)
-        item_step, channel_step, *steps = pixels.strides
-        windows = as_strided(
-            pixels,
-            (count, height, width, *self.kernel),
-            (item_step, *np.multiply(steps, self.stride), *np.multiply(steps, self.dilation), channel_step),
-        )
+        windows, channel_step = self.windows(pixels), pixels.strides[1]
         line_bytes = 4 * taps * width
         block = products().small // (self.matrix.size * width) or max(
             512 // width, BUFFER_BYTES // line_bytes

@@ -114,13 +114,13 @@ def _bank_of(given: options.Options) -> "Bank":
 
 
 def _bank_of_model(given: options.Options) -> "Bank":
-    from convtool.models.trained import read_model
+    from convtool.models.choice import open_model
 
     if given["model"] is None:
         raise ConvtoolError("--layer goes with --model; --key chooses among the tensors of a file")
     if given["kernels"]:
         raise ConvtoolError("give either kernels or --model")
-    return read_model(given["model"], notify=complain).bank(given["layer"])
+    return open_model(given["model"], None, complain).bank(given["layer"])
 
 
 def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from convtool.cli import bank, convert, explain, filter, pool, run, summary, threshold
+from convtool.cli import bank, convert, evaluate, explain, filter, pool, run, summary, threshold, train
 from convtool.cli.messages import BAD_USAGE, FAILED, InputFailed, complain
 from convtool.errors import ConvtoolError, describe
 from convtool.terms import RELEASE
@@ -26,7 +26,7 @@ def convtool() -> None:
     """
 
 
-for module in (filter, pool, threshold, convert, run, summary, explain, bank):
+for module in (filter, pool, threshold, convert, run, train, evaluate, summary, explain, bank):
     convtool.add_command(module.command)
 
 

@@ -21,9 +21,13 @@ def as_failure() -> Iterator[None]:
         raise InputFailed(str(error)) from error
 
 
-def line(message: str) -> str:
+def printable(text: str) -> str:
     """One line, whatever the file names in it hold."""
-    return "convtool: " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def line(message: str) -> str:
+    return f"convtool: {printable(message)}"
 
 
 def complain(message: str) -> None:

@@ -70,6 +70,13 @@ seed = option(
     help=f"Seed of the random weights. [default: {terms.DEFAULT_SEED}]",
 )
 overwrite = flag("-f", "--overwrite", help="Replace outputs that exist.")
+quiet = flag("-q", "--quiet", help="Print only errors.")
+jobs = option(
+    "-j",
+    "--jobs",
+    type=Read("N", lambda text: grammar.whole(text, 1, 1024)),
+    help="Workers. [default: the usable cores]",
+)
 
 bank = group(
     option("--filters", type=COUNT, help=f"Number of random filters. [default: {terms.DEFAULT_FILTERS}]"),
@@ -127,7 +134,7 @@ model = option(
     "--model",
     type=PATH,
     metavar="MODEL",
-    help="A .keras, .h5 or .onnx file; hf:OWNER/NAME; or such a model's folder.",
+    help="A file from `train`; a .keras, .h5 or .onnx file; hf:OWNER/NAME; or such a model's folder.",
 )
 
 loading = group(
@@ -211,15 +218,10 @@ images = group(
     flag("--figure", help="Draw a labelled figure of every stage: .png, .svg or .pdf."),
     overwrite,
     flag("--skip-existing", help="Resume a run: leave the outputs that it made."),
-    option(
-        "-j",
-        "--jobs",
-        type=Read("N", lambda text: grammar.whole(text, 1, 1024)),
-        help="Workers. [default: the usable cores]",
-    ),
+    jobs,
     option("--cluster", metavar="ADDRESS", help="Run on the workers of a Dask scheduler."),
     flag("--dry-run", help="Print the plan, and write nothing."),
     flag("--fail-fast", help="Stop at the first failure."),
     flag("--json", help="Print a JSON line for each input."),
-    flag("-q", "--quiet", help="Print only errors."),
+    quiet,
 )

@@ -16,6 +16,12 @@ FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": lambda x: np.tanh(x, out=scratch_for(x)),
     "abs": lambda x: np.abs(x, out=scratch_for(x)),
 }
+SLOPES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "sigmoid": lambda x, y: y * (1 - y),
+    "relu": lambda x, y: y > 0,
+    "tanh": lambda x, y: 1 - y * y,
+    "abs": lambda x, y: np.sign(x),
+}
 
 
 class Activation(Pointwise):
@@ -23,6 +29,10 @@ class Activation(Pointwise):
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return FUNCTIONS[self.name](x)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        gradient *= SLOPES[self.name](x, y)
+        return gradient
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         return channels._replace(brightness=False, rectified=self.name in ("relu", "abs"))
@@ -35,6 +45,10 @@ class LeakyRelu(Pointwise):
         pick = np.maximum if self.slope <= 1 else np.minimum
         return np.asarray(pick(x, x * self.slope, out=scratch_for(x)))
 
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        gradient *= (x > 0) * np.float32(1 - self.slope) + np.float32(self.slope)
+        return gradient
+
 
 class Dropout(Pointwise):
     """It does nothing outside training."""
@@ -44,8 +58,30 @@ class Dropout(Pointwise):
     def forward(self, x: np.ndarray) -> np.ndarray:
         return x
 
+    def drawn(self, x: np.ndarray, chance: "np.random.Generator") -> Layer:
+        """The layer that stands for it in one step of training."""
+        kept = np.empty_like(x, bool)
+        kept.ravel("K")[:] = chance.random(x.size, np.float32) >= self.rate
+        return Masking(kept * np.float32(1 / (1 - self.rate)))
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return gradient
+
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         return channels
+
+
+class Masking(Pointwise):
+    """Each value of a batch times its own factor."""
+
+    factors: np.ndarray
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(x * self.factors)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        gradient *= self.factors
+        return gradient
 
 
 class Softmax(Layer):
@@ -56,6 +92,9 @@ class Softmax(Layer):
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return pointwise.softmax(x)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return np.asarray(y * (gradient - (gradient * y).sum(1, keepdims=True)))
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         return channels.as_maps(channels.names)

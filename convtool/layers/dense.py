@@ -23,6 +23,9 @@ class Flatten(Layer):
     def forward(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(len(x), -1)
 
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return gradient.reshape(x.shape)
+
 
 class Dense(Layer):
     """(K,) to (M,), with a weight (M, K) and a bias (M,)."""
@@ -43,8 +46,17 @@ class Dense(Layer):
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         # A product for each item, so that its result is the same alone or among others.
-        out = np.matmul(x[:, None], self.weight.T)[:, 0]
+        return self.forward_batch(x[:, None])[:, 0]
+
+    def forward_batch(self, x: np.ndarray) -> np.ndarray:
+        out = x @ self.weight.T
         return np.asarray(out if self.bias is None else out + self.bias)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return np.asarray(gradient @ self.weight)
+
+    def gradients(self, x: np.ndarray, gradient: np.ndarray) -> dict[str, np.ndarray]:
+        return {"weight": gradient.T @ x, "bias": gradient.sum(0)}
 
     def cost(self, shape: Shape) -> Cost:
         return Cost(super().cost(shape).parameters, shape[0], self.weight.size)

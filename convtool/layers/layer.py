@@ -82,6 +82,21 @@ class Layer:
         """From the input, padded as its window says. It may write over x, if that is writeable."""
         raise NotImplementedError
 
+    def forward_batch(self, x: np.ndarray) -> np.ndarray:
+        """`forward` for training, where an item's rounding may depend on the others."""
+        return self.forward(x)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The loss's gradient at the input x, from that at the output y. It may write over `gradient`."""
+        raise NotImplementedError
+
+    def has_backward(self) -> bool:
+        return type(self).backward is not Layer.backward
+
+    def gradients(self, x: np.ndarray, gradient: np.ndarray) -> dict[str, np.ndarray]:
+        """The loss's gradient at each parameter, from that at the output."""
+        raise NotImplementedError
+
     def output_shape(self, shape: Shape) -> Shape:
         """The shape that comes out, or an error if this one cannot go in."""
         if len(shape) == 1 or (window := self.window(shape)) is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from convtool import grammar, limits
 from convtool.arithmetic.median import median
-from convtool.arithmetic.pooling import COMBINE, Axis, pool
+from convtool.arithmetic.pooling import COMBINE, Axis, pool, unpool
 from convtool.arithmetic.windows import FEW
 from convtool.channels import Channels
 from convtool.errors import ConvtoolError
@@ -68,6 +68,18 @@ class Pooling(EachMap):
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return self.prepare(x.shape[1:], 0).compute(x, (0, self.output_shape(x.shape[1:])[1]), None)
+
+    def forward_batch(self, x: np.ndarray) -> np.ndarray:
+        if self.size == "global":
+            return np.asarray(getattr(x, self.method)((2, 3), keepdims=True))
+        return self.forward(x)
+
+    def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        down, across = (self.windows_along(axis, (0, y.shape[2 + axis]), x.shape[1:]) for axis in (0, 1))
+        return unpool(x, y, gradient, self.method, down, across)
+
+    def has_backward(self) -> bool:
+        return self.method in COMBINE
 
     def prepare(self, shape: Shape, most_rows: int) -> Prepared:
         across = self.windows_along(1, (0, self.output_shape(shape)[2]), shape)

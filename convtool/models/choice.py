@@ -1,11 +1,18 @@
 """What `--net`, `--model` and `--weights` stand for."""
 
+import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from convtool.errors import ConvtoolError
+from convtool.banks.tensor_files import kind_of
+from convtool.errors import ConvtoolError, about
 from convtool.models.model import Model
+from convtool.models.saved import SavedModel, read_saved
 from convtool.models.text import read_network
 from convtool.terms import Pair
+
+if TYPE_CHECKING:
+    from convtool.models.graphs.model import GraphModel
 
 
 def choose_model(
@@ -24,7 +31,14 @@ def choose_model(
         raise ConvtoolError("give either --net, such as --net 'conv:4,3 relu pool:2', or --model FILE")
     if weights is not None:
         raise ConvtoolError("--weights goes with --net; a model has its own")
+    model = open_model(path, size, notify)
+    return model, [path, *model.files]
+
+
+def open_model(path: str, size: Pair | None, notify: Callable[[str], None]) -> "SavedModel | GraphModel":
+    with about(path):
+        if os.path.isfile(path) and kind_of(path) == "safetensors" and (saved := read_saved(path)):
+            return saved
     from convtool.models.trained import read_model  # the graph readers are slow to import
 
-    model = read_model(path, size, notify)
-    return model, [path, *model.files]
+    return read_model(path, size, notify)

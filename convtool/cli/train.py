@@ -1,0 +1,191 @@
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from convtool import grammar
+from convtool.cli import labelled, options
+from convtool.cli.messages import as_failure, complain, printable
+from convtool.cli.options import Options
+from convtool.errors import ConvtoolError
+from convtool.models.table import layers_help
+from convtool.terms import FIGURE_FORMATS
+
+if TYPE_CHECKING:
+    from convtool.training.lesson import Lesson
+    from convtool.training.loop import Epoch, Training
+
+USUAL_VALIDATION = 0.1
+
+
+def _share_or_path(text: str) -> float | str:
+    return text if os.path.exists(text) or text.strip("+-.%0123456789") else grammar.share(text)
+
+
+@click.command("train", epilog=layers_help())
+@labelled.data
+@options.network
+@click.option(
+    "-o", "--output", type=options.PATH, required=True, metavar="FILE.safetensors", help="The model to write."
+)
+@click.option("--epochs", type=options.COUNT, help="Passes over the data. [default: 5 to 60, by its amount]")
+@click.option(
+    "--batch-size", type=options.COUNT, help="Samples in a step. [default: 16 to 128, or 256 pixels]"
+)
+@click.option(
+    "--learning-rate",
+    type=options.Read("X", grammar.positive),
+    help="Adam's peak rate. [default: 0.01, and less for batches under 128]",
+)
+@options.seed
+@click.option(
+    "--validation",
+    type=options.Read("FRACTION|DATA", _share_or_path),
+    help=f"What to judge each epoch on. [default: an .npz's test pair, or else {USUAL_VALIDATION}]",
+)
+@click.option(
+    "--figure",
+    type=options.PATH,
+    metavar="FILE",
+    help="Draw the curves and the first filters: .png, .svg, .pdf or .gif.",
+)
+@options.loading
+@options.overwrite
+@options.jobs
+@options.flag("--json", help="Print a JSON line for each epoch.")
+@options.quiet
+def command(**given: Any) -> None:
+    """Learn filters, from images in classes or from strokes.
+
+    DATA is a folder with a subfolder for each class, or an .npz with x_train, y_train, x_test and y_test.
+    Random layers learn; named and supplied kernels stay fixed. Ctrl-C keeps the best model so far.
+
+    \b
+    Examples:
+      convtool train digits/ --net 'conv:25,3 relu pool:2 flatten dense:10' -o digits.safetensors
+      convtool train cells.tif --masks strokes.png -o tissue.safetensors \\
+        --net 'conv:laws,mode=same abs conv:gaussian,6,mode=same conv:16,1 relu conv:3,1'
+    """
+    from convtool.engine.session import arithmetic
+
+    if given["net"] is None:
+        raise ConvtoolError("describe the network, as in --net 'conv:8,3 relu pool:2 flatten dense:10'")
+    if not given["output"].lower().endswith(".safetensors"):
+        raise ConvtoolError("-o names the model, which ends in .safetensors")
+    kind = labelled.figure_format(given["figure"], [*FIGURE_FORMATS, "gif"])
+    with arithmetic():
+        lesson = _prepare(given)
+        with _stopping_gently(lesson.training), as_failure():
+            _follow(lesson, given)
+            _write(lesson, given, kind)
+
+
+def _prepare(given: Options) -> "Lesson":
+    from convtool.models.text import read_network
+    from convtool.training import lesson
+    from convtool.training.data import has_test_pair, open_data
+    from convtool.training.design import learned_names
+    from convtool.training.loop import Settings
+    from convtool.training.strokes import Strokes
+
+    blueprint, files = read_network(given["net"], given["seed"], given["weights"])
+    learned_names(blueprint)
+    reading, workers = labelled.begin(given, blueprint)
+    data, validation = labelled.open_inputs(given, reading, "train"), given["validation"]
+    inputs, files = list(data.inputs), [*files, *given["inputs"], *filter(None, [given["weights"]])]
+    if isinstance(data, Strokes):
+        if isinstance(validation, str):
+            raise ConvtoolError(
+                "with --masks, --validation is a fraction; `evaluate --masks` judges other images"
+            )
+    elif isinstance(validation, str) or (validation is None and has_test_pair(data.path)):
+        validation = open_data(validation or data.path, reading)
+        inputs, files = [*inputs, *validation.inputs], [*files, validation.path]
+    validation = USUAL_VALIDATION if validation is None else validation
+    labelled.check_outputs([given["output"], given["figure"]], given["overwrite"], inputs, files)
+    settings = Settings(*(given[key] for key in Settings._fields))
+    if isinstance(data, Strokes):
+        return lesson.from_strokes(blueprint, data, validation, settings, workers)
+    return lesson.from_classes(blueprint, data, validation, reading, settings, workers)
+
+
+@contextmanager
+def _stopping_gently(training: "Training") -> Iterator[None]:
+    """The first signal ends the training, and takes its usual course once the model is written."""
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        training.is_stopping = True
+        received.append(number)
+
+    for number in (number for number, handler in usual.items() if handler != signal.SIG_IGN):
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+
+
+def _follow(lesson: "Lesson", given: Options) -> None:
+    from tqdm import tqdm
+
+    from convtool.cores import usable_cores
+    from convtool.errors import listing
+
+    training, is_told = lesson.training, not (given["quiet"] or given["json"])
+    if is_told:
+        held = len(training.validation.items) if training.validation else 0
+        classes = list(lesson.design.classes)
+        _say(f"{len(classes)} classes: {listing(classes, 12)}")
+        _say(f"training on {len(training.training.items):,} samples, and validating on {held:,}")
+        _say(f"batches of {training.batch_size}, at a learning rate of up to {training.learning_rate:.2g}")
+    steps, is_hidden = training.epochs * training.steps_per_epoch, given["quiet"] or not sys.stderr.isatty()
+    with tqdm(total=steps, unit="step", leave=False, disable=is_hidden) as bar:
+        for epoch in training.run(given["jobs"] or usable_cores(), bar.update):
+            bar.clear()
+            if given["json"]:
+                _say(json.dumps(epoch._asdict()))
+            elif is_told:
+                _say(_described(epoch, training.epochs))
+
+
+def _described(epoch: "Epoch", epochs: int) -> str:
+    number = str(epoch.epoch).rjust(len(str(epochs)))
+    text = f"epoch {number}/{epochs}: loss {epoch.loss:.4f}, accuracy {epoch.accuracy:.1%}"
+    if epoch.validation_accuracy is None:
+        return text
+    return f"{text}; validation loss {epoch.validation_loss:.4f}, accuracy {epoch.validation_accuracy:.1%}"
+
+
+def _say(text: str) -> None:
+    """A reader that goes away, as `head` does, must not cost the model."""
+    try:
+        print(printable(text), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _write(lesson: "Lesson", given: Options, kind: str) -> None:
+    from convtool.files.atomic import atomic_write
+    from convtool.models.saved import write_model
+    from convtool.render.learning import write_course
+
+    with atomic_write(given["output"], given["overwrite"]) as out:
+        write_model(out, lesson.model())
+    if lesson.training.is_stopping and lesson.training.kept:
+        best = lesson.training.kept[0].epoch
+        complain(f"stopped; {given['output']} holds the best model so far, from epoch {best}")
+    if given["figure"]:
+        with atomic_write(given["figure"], given["overwrite"]) as out:
+            write_course(out, kind, lesson.course())
+    for path in () if given["quiet"] or given["json"] else filter(None, [given["output"], given["figure"]]):
+        _say(path)

@@ -1,0 +1,1 @@
+"""Learning: data sets, the loss, the optimiser and the loop."""

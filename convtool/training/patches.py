@@ -1,0 +1,99 @@
+"""Samples from strokes: patches of the fixed layers' maps. For filters of 1x1, a patch is one pixel."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from convtool.engine.maps import Maps, byte_count
+from convtool.engine.result import Result
+from convtool.layers.layer import PIXEL
+from convtool.models.network import Network
+from convtool.terms import Shape
+from convtool.training.samples import UNMARKED, Samples
+from convtool.training.strokes import Marked
+
+LEAST_CORE = 8
+MOST_PIXELS, MOST_BYTES = 300_000, 256 << 20  # past these, the classes with the most marks are thinned
+
+
+class Patching(NamedTuple):
+    """A patch answers for the marks in its core. There it gives just what the whole maps would."""
+
+    network: Network
+    shape: Shape
+    outputs: Shape
+    core: Shape  # in outputs
+    margin: Shape  # the outputs on each side of the core, which may see the patch's own padding
+    jump: Shape
+
+
+def patching_for(network: Network, smallest: Shape) -> Patching:
+    """For the layers that are trained, and the smallest maps that they will get."""
+    stages = list(network.stages(smallest))
+    jump, padding = np.ones(2, int), np.zeros(2, int)
+    for layer, stage in zip(network, stages, strict=True):
+        window = layer.window(stage.input) or PIXEL
+        padding += np.max(window.pads, 1) * jump
+        jump = jump * window.stride
+    margin, field = np.ceil(padding / jump).astype(int), np.array(stages[-1].field.size)
+    core = np.where(field > 1, np.maximum(LEAST_CORE, field // jump), 1)
+    outputs = np.minimum(stages[-1].shape[1:], core + 2 * margin)
+    size = smallest[1:] - (stages[-1].shape[1:] - outputs) * jump
+    return Patching(
+        network,
+        (smallest[0], *size.tolist()),
+        *(tuple(each.tolist()) for each in (outputs, core, margin, jump)),
+    )
+
+
+def patches_of(
+    image: Marked,
+    codes: np.ndarray,
+    maps: Maps,
+    patching: Patching,
+    share: float,
+    chance: np.random.Generator,
+) -> Samples:
+    """`codes` are those of all the masks, and `share` is how much of the samples this image may give."""
+    whole = Result(maps, patching.network)
+    labels = image.labels(np.searchsorted(codes, image.codes), whole.channels.placement, whole.shape[1:])
+    most = min(MOST_PIXELS // math.isqrt(math.prod(patching.core)), MOST_BYTES // byte_count(patching.shape))
+    cores = _marked_cores(labels, patching.core, math.ceil(most * share / len(codes)), chance)
+    last = (np.array(maps.shape[1:]) - patching.shape[1:]) // patching.jump
+    corners = np.clip(cores - patching.margin, 0, last)
+    own = sliding_window_view(labels, patching.outputs)[*corners.T]
+    for axis in (0, 1):
+        lines = corners[:, axis, None] + np.arange(patching.outputs[axis]) - cores[:, axis, None]
+        own.swapaxes(1, 1 + axis)[(lines < 0) | (lines >= patching.core[axis])] = UNMARKED
+    values = _cut(maps, corners * patching.jump, patching.shape)
+    usable = np.isfinite(values).all((1, 2, 3)) & (own != UNMARKED).any((1, 2))
+    return Samples(values[usable], own[usable])
+
+
+def _marked_cores(labels: np.ndarray, core: Shape, most: int, chance: np.random.Generator) -> np.ndarray:
+    """The top left corners, (N, 2), of up to `most` cores for each class."""
+    rows, columns = np.nonzero(labels != UNMARKED)
+    corners, classes = (
+        (rows - rows % core[0]) * labels.shape[1] + columns - columns % core[1],
+        labels[rows, columns],
+    )
+    chosen = [chance.permutation(np.unique(corners[classes == each]))[:most] for each in np.unique(classes)]
+    return np.stack(np.divmod(np.unique(np.concatenate([corners[:0], *chosen])), labels.shape[1]), 1)
+
+
+def _cut(maps: Maps, corners: np.ndarray, shape: Shape) -> np.ndarray:
+    """Only the strips that hold a patch are computed."""
+    values, strips = (
+        np.empty((len(corners), *shape), np.float32),
+        corners[:, 0] // max(maps.strip_rows, shape[1]),
+    )
+
+    def work(strip: int) -> None:
+        rows, columns = corners[strips == strip].T
+        band = maps.read(int(rows.min()), int(rows.max()) + shape[1])[0]
+        values[strips == strip] = sliding_window_view(band, shape)[0, rows - rows.min(), columns]
+
+    maps.workers.run(work, np.unique(strips))
+    return values

@@ -1,0 +1,70 @@
+"""Every backward pass against finite differences, and training's forward pass against `run`'s."""
+
+import numpy as np
+import pytest
+from lessons import MIDDLES, SHAPE, gradients, network_around
+
+from convtool.arithmetic import batched
+from convtool.engine.applying import apply_all
+from convtool.engine.maps import from_array
+from convtool.engine.workers import SERIAL
+from convtool.layers.activation import Dropout
+from convtool.layers.pooling import Pooling
+from convtool.training import chain
+from convtool.training.loss import class_weights, cross_entropy
+
+STEP = 4e-4  # a longer one crosses the kinks of a maximum
+
+
+@pytest.fixture(autouse=True)
+def narrow_bands(monkeypatch):
+    monkeypatch.setattr(batched, "BAND_BYTES", 1)
+    monkeypatch.setattr(batched, "FEWEST_POSITIONS", 100)
+    monkeypatch.setattr(batched, "TURNED_BYTES", 1000)
+
+
+@pytest.mark.parametrize("middle", MIDDLES)
+def test_gradients_agree_with_finite_differences(middle, rng):
+    network, learned = network_around(middle)
+    x, labels = rng.normal(size=(3, *SHAPE)).astype(np.float32), np.arange(3)
+    _, found = gradients(network, learned, x, labels)
+    assert {name.split(".")[0] for name in found} == set(learned)
+    for name, gradient in found.items():
+        value, length = network.parameters()[name], float(np.linalg.norm(gradient))
+        for direction in (gradient / length, rng.normal(size=value.shape) / np.sqrt(value.size)):
+            above, below = (
+                gradients(network.with_parameters({name: value + step * direction}), learned, x, labels)[0]
+                for step in (STEP, -STEP)
+            )
+            slope = (above - below) / (2 * STEP)
+            assert slope == pytest.approx((gradient * direction).sum(), abs=0.02 * length + 1e-3), name
+
+
+@pytest.mark.parametrize("middle", MIDDLES)
+def test_training_computes_what_run_does(middle, rng):
+    network, _ = network_around(middle)
+    x = rng.normal(size=(3, *SHAPE)).astype(np.float32)
+    rows, columns = chain.used_size(network, SHAPE)
+    found = chain.forward(chain.pooling_first(network), x[:, :, :rows, :columns])[-1].y
+    np.testing.assert_allclose(
+        found, apply_all(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
+    )
+
+
+def test_a_tie_in_a_pool_gives_the_gradient_to_the_first():
+    x, layer = np.ones((1, 1, 2, 4), np.float32), Pooling()
+    back = layer.backward(x, layer.forward(x), np.array([[[[3, 5]]]], np.float32))
+    assert back[0, 0].tolist() == [[3, 0, 5, 0], [0, 0, 0, 0]]
+
+
+def test_dropout_zeroes_its_share_and_keeps_the_mean(rng):
+    x = np.ones((50, 20, 6, 5), np.float32).transpose(2, 3, 0, 1)
+    y = Dropout(0.25).drawn(x, rng).forward(x)
+    assert ((y == 0).mean(), y.mean()) == pytest.approx((0.25, 1), abs=0.015)
+
+
+def test_classes_count_alike_and_unmarked_pixels_not_at_all():
+    labels = np.array([[[0, 0, 0, 1, -1]]])
+    score, gradient = cross_entropy(np.zeros((1, 2, 1, 5), np.float32), labels, class_weights(labels, 2))
+    assert (score.loss / score.weight, score.marked) == pytest.approx((np.log(2), 4))
+    np.testing.assert_allclose(gradient[0, 0, 0] * 12, [-1, -1, -1, 3, 0], atol=1e-6)
