@@ -13,7 +13,7 @@ from convtool.layers.pooling import Pooling
 from convtool.training import chain
 from convtool.training.loss import class_weights, cross_entropy
 
-STEP = 4e-4  # a longer one crosses the kinks of a maximum
+STEP = 4e-4
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def narrow_bands(monkeypatch):
 def test_gradients_agree_with_finite_differences(middle, rng):
     network, learned = network_around(middle)
     x, labels = rng.normal(size=(3, *SHAPE)).astype(np.float32), np.arange(3)
-    _, found = gradients(network, learned, x, labels)
+    loss, found = gradients(network, learned, x, labels)
     assert {name.split(".")[0] for name in found} == set(learned)
     for name, gradient in found.items():
         value, length = network.parameters()[name], float(np.linalg.norm(gradient))
@@ -36,8 +36,9 @@ def test_gradients_agree_with_finite_differences(middle, rng):
                 gradients(network.with_parameters({name: value + step * direction}), learned, x, labels)[0]
                 for step in (STEP, -STEP)
             )
-            slope = (above - below) / (2 * STEP)
-            assert slope == pytest.approx((gradient * direction).sum(), abs=0.02 * length + 1e-3), name
+            # A kink of a maximum or a ReLU may lie within the step on one side.
+            slopes = np.array([above - loss, loss - below, (above - below) / 2]) / STEP
+            assert abs(slopes - (gradient * direction).sum()).min() < 0.01 * length + 1e-3, name
 
 
 @pytest.mark.parametrize("middle", MIDDLES)

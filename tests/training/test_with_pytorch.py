@@ -1,9 +1,14 @@
 """Gradients against PyTorch's, and the manual's lines that load a model into it."""
 
+import re
+
 import numpy as np
 import pytest
+from conftest import ROOT
 from lessons import MIDDLES, SHAPE, gradients, network_around
 
+import convtool
+from convtool.cli.commands import run_command
 from convtool.layers.activation import Activation, Dropout, LeakyRelu, Softmax
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
@@ -86,3 +91,14 @@ def test_gradients_agree_with_pytorch(middle, rng):
         np.testing.assert_allclose(
             gradient, tensors[name].grad, atol=1e-4 * abs(gradient).max() + 1e-6, err_msg=name
         )
+
+
+def test_the_manual_loads_a_model_into_pytorch(rng):
+    manual = (ROOT / "docs/training.md").read_text("utf-8")
+    np.savez("d.npz", x_train=rng.integers(0, 256, (30, 24, 24), np.uint8), y_train=np.arange(30) % 3)
+    net = re.search(r"shapes/train --net '(.*?)'", manual)[1]
+    assert run_command(["train", "d.npz", "--net", net, "--epochs", "3", "-o", "shapes.safetensors"]) == 0
+    names, x = {}, rng.random((2, 1, 24, 24), np.float32)
+    exec(re.search(r"```py\n(.*?)```", manual, re.DOTALL)[1], names)
+    expected = convtool.run(x, model="shapes.safetensors")
+    np.testing.assert_allclose(names["predict"](torch.tensor(x)).detach(), expected, atol=1e-5)
