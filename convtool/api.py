@@ -30,12 +30,21 @@ from convtool.models.choice import choose_model
 from convtool.models.model import Model
 from convtool.render.output import write_result
 from convtool.render.style import Style
-from convtool.terms import ALPHA_RULES, DEFAULT_GAP, DEFAULT_SEED, FITS, FORMAT_OF, RESAMPLINGS, as_maps
+from convtool.terms import (
+    ALPHA_RULES,
+    DEFAULT_GAP,
+    DEFAULT_QUALITY,
+    DEFAULT_SEED,
+    FITS,
+    FORMAT_OF,
+    PICTURE_FORMATS,
+    RESAMPLINGS,
+    as_maps,
+)
 
 Path = str | os.PathLike[str]
 Size = int | Sequence[int]
 Value = TypeVar("Value")
-SAVED_FORMATS = ("png", "npy", "tif")
 
 
 def load(
@@ -177,14 +186,15 @@ def save(
     gap: int = DEFAULT_GAP,
     cmap: str | None = None,
     tile_size: str | int = "auto",
+    quality: int = DEFAULT_QUALITY,
     colour: bool = False,
     overwrite: bool = False,
 ) -> None:
     """One item's maps as a grid, .npy or .tif. With `colour`, each three maps make an RGB tile."""
     path, values = os.fspath(path), _as_images(maps).astype(np.float32, copy=False)
     kind = FORMAT_OF.get(os.path.splitext(path)[1].lower(), "")
-    if kind not in SAVED_FORMATS:
-        raise ConvtoolError(f"cannot tell a format from {path}; end it in .png, .npy or .tif")
+    if kind not in PICTURE_FORMATS:
+        raise ConvtoolError(f"cannot tell a format from {path}; end it in .png, .jpg, .webp, .npy or .tif")
     if len(values) > 1:
         raise ConvtoolError(
             f"a file holds one item's maps, and there are {len(values)}; save maps[0], and so on"
@@ -199,6 +209,7 @@ def save(
         _read("gap", grammar.gap, gap),
         cmap,
         _read("tile_size", grammar.tile_size, tile_size),
+        quality=_read("quality", lambda text: grammar.whole(text, 1, 100), quality),
     )
     with _workers() as workers, atomic_write(path, overwrite) as out:
         source = from_array(values, workers, Channels("colour" if colour else "maps"))

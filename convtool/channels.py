@@ -58,6 +58,13 @@ class Channels(NamedTuple):
             names=tuple(names), nodata=self.nodata, placement=self.placement, calibration=self.calibration
         )
 
+    def spanned_by(self, maps: Shape, own: Shape) -> "Channels":
+        """Of new maps that cover these evenly, or of a flat vector."""
+        if len(maps) == 1:
+            return Channels()
+        evenly = Placement(step=(own[1] / maps[1], own[2] / maps[2]))
+        return self.as_maps()._replace(placement=self.placement.then(evenly))
+
     def select(self, maps: Sequence[int], count: int) -> "Channels":
         """Of only these maps, out of `count`."""
         threes = [first + plane for first in maps[::3] if first % 3 == 0 for plane in range(3)]

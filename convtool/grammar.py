@@ -7,7 +7,19 @@ from typing import Any
 
 from convtool import limits
 from convtool.errors import ConvtoolError, about, unknown
-from convtool.terms import IMAGENET, Normalization, Pair, Percent, ScaleRule, Shape, dimensions
+from convtool.terms import (
+    FORMAT_OF,
+    FORMATS,
+    IMAGENET,
+    MapChoice,
+    Normalization,
+    Pair,
+    Percent,
+    ScaleRule,
+    Shape,
+    Strongest,
+    dimensions,
+)
 
 Reader = Callable[[str], Any]
 FLOAT32_MAX = 3.4e38
@@ -112,6 +124,22 @@ def scale(text: str) -> ScaleRule:
     if low >= high:
         raise ConvtoolError(f"in {text!r}, LO must be below HI")
     return low, high
+
+
+def maps(text: str) -> MapChoice:
+    if text.startswith("top:"):
+        return Strongest(whole(text.removeprefix("top:")))
+    numbers: dict[int, None] = {}
+    for item in text.split(","):
+        if not (ends := re.fullmatch(r"\s*(\d+)\s*(?:[-–]\s*(\d+)\s*)?", item)):
+            raise ConvtoolError(f"{text!r} is neither numbers, such as 3,5-8, nor top:N")
+        first, last = (whole(end, 0, limits.FILTERS) for end in (ends[1], ends[2] or ends[1]))
+        numbers |= dict.fromkeys(range(first, last + 1) if first <= last else range(first, last - 1, -1))
+    return tuple(numbers)
+
+
+def output_format(text: str) -> str:
+    return FORMAT_OF.get(f".{text.lower()}") or one_of("format", FORMATS)(text)
 
 
 def tile_size(text: str) -> str | int:

@@ -14,14 +14,22 @@ COMBINE_METHODS = ("sum", "mean", "max", "min", "magnitude", "argmax")
 ALPHA_RULES = ("white", "black", "ignore", "channel")
 FITS = ("stretch", "crop", "pad")
 RESAMPLINGS = ("bilinear", "bicubic", "nearest")
-FORMATS = ("png", "npy", "tif", "csv", "svg", "pdf")
-FIGURE_FORMATS = ("png", "svg", "pdf")
-FORMAT_OF = {f".{name}": name for name in FORMATS} | {".tiff": "tif"}
+FORMATS = ("png", "jpg", "webp", "npy", "tif", "csv", "svg", "pdf", "html")
+GRID_FORMATS = ("png", "jpg", "webp")
+PICTURE_FORMATS = (*GRID_FORMATS, "tif", "npy")  # that `apply` writes
+FIGURE_FORMATS = (*GRID_FORMATS, "svg", "pdf")
+FORMAT_OF = {f".{name}": name for name in FORMATS} | {
+    ".tiff": "tif",
+    ".jpeg": "jpg",
+    ".jpe": "jpg",
+    ".jfif": "jpg",
+}
 
 DEFAULT_FILTERS = 2
 DEFAULT_SIZE = (9, 9)
 DEFAULT_SEED = 23455
 DEFAULT_GAP = 4
+DEFAULT_QUALITY = 90
 LUMA = (0.299, 0.587, 0.114)
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
@@ -35,7 +43,12 @@ class Percent(NamedTuple):
     share: float  # of the values, to clip at each end
 
 
+class Strongest(NamedTuple):
+    top: int  # this many maps, with the largest means
+
+
 ScaleRule = str | tuple[float, float] | Percent
+MapChoice = tuple[int, ...] | Strongest
 
 
 def as_maps(shape: Shape) -> Shape:

@@ -28,7 +28,7 @@ def median(
     """(N, C, H, W) to (N, C, h, w). Of an even count it is the mean of the middle two, or the `upper` one.
     Pixels that are marked `absent` take no part."""
     windows = sliding_window_view(x, size, (2, 3))[:, :, :: stride[0], :: stride[1]]
-    out, taps = np.empty(windows.shape[:4], np.float32), math.prod(size)
+    out, taps = np.full(windows.shape[:4], np.nan, np.float32), math.prod(size)
     if taps <= NETWORK_TAPS:
         _by_network(x, size, stride, upper, out)
         unsorted = np.zeros(out.shape, bool)
@@ -36,6 +36,7 @@ def median(
         unsorted = np.ones(out.shape, bool)
     if absent is not None:
         unsorted |= covering(absent, size, stride)
+        unsorted &= covering(~absent, size, stride)  # a window with nothing in it needs no sorting
         absences = sliding_window_view(np.broadcast_to(absent, x.shape), size, (2, 3))
     places, group = np.flatnonzero(unsorted), max(1, SORTED_VALUES // taps)
     for first in range(0, len(places), group):

@@ -7,8 +7,8 @@ from convtool import grammar
 from convtool.grammar import number, positive, size, whole
 
 
-def _several(text: str) -> tuple[float, ...]:
-    return tuple(positive(part) for part in text.split("/"))
+def _several(reader: grammar.Reader) -> grammar.Reader:
+    return lambda text: tuple(map(reader, text.split("/")))
 
 
 class Entry(NamedTuple):
@@ -19,6 +19,7 @@ class Entry(NamedTuple):
 
 
 _FITTED = {"size": (size, None)}  # by default, as large as the kernel needs
+MR8 = "-k rfs --activation abs --combine max,every=6"
 _TEXTURE = {"size": (size, "49")}
 
 CATALOGUE = {
@@ -58,12 +59,12 @@ CATALOGUE = {
     "roberts": Entry("2 diagonal gradients: down-right, down-left", "classic.roberts"),
     "kirsch": Entry("8 compass edges, clockwise from east", "classic.kirsch"),
     "gabor": Entry(
-        "waves under a Gaussian, for each frequency and angle",
+        "waves under a Gaussian, for each frequency, angle and phase",
         "texture.gabor",
         {
             "angles": (whole, "4"),
-            "frequencies": (_several, "0.125"),
-            "phase": (number, "0"),
+            "frequencies": (_several(positive), "0.125"),
+            "phase": (_several(number), "0"),
             "angle": (number, "0"),
             "sigma": (positive, None),
             **_FITTED,
@@ -71,10 +72,17 @@ CATALOGUE = {
     ),
     "laws": Entry("25 texture masks of 5x5", "texture.laws"),
     "leung-malik": Entry("48 edge, bar and spot filters", "texture.leung_malik", _TEXTURE),
-    "rfs": Entry("38 filters of the root filter set", "texture.root_filter_set", _TEXTURE),
+    "rfs": Entry(f"38 filters of the root filter set; MR8 is {MR8}", "texture.root_filter_set", _TEXTURE),
     "schmid": Entry("13 rings, the same under rotation", "texture.schmid", _TEXTURE),
 }
-ALIASES = {"frequency": "frequencies", "neighbors": "neighbours"}
+ALIASES = {"frequency": "frequencies", "neighbors": "neighbours", "phases": "phase"}
+INSTEAD = {
+    "blur": "did you mean 'gaussian'?",
+    "edge": "did you mean 'sobel'?",
+    "edges": "did you mean 'sobel'?",
+    "median": "it is a layer: `convtool apply --net median:3`",
+    "mr8": f"it is a recipe: {MR8}, or in a network `conv:rfs abs combine:max,every=6`",
+}
 
 
 def defaults(name: str) -> str:

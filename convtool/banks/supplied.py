@@ -12,7 +12,7 @@ from isal import isal_zlib
 from convtool import grammar, limits
 from convtool.banks import saved, tensor_files
 from convtool.banks.bank import Bank, check_shape, checksum, from_array
-from convtool.banks.catalogue import CATALOGUE
+from convtool.banks.catalogue import CATALOGUE, INSTEAD
 from convtool.banks.named import named_bank
 from convtool.banks.tensor_files import TensorFile, key_for
 from convtool.errors import ConvtoolError, about, listing, parsing, unknown
@@ -57,6 +57,8 @@ def supplied(spec: str | Bank, correlate: bool, size: Pair | None, key: str | No
             return _from_file(spec, correlate, key)
     if re.fullmatch(r"[^\n\[;]*\.[A-Za-z][A-Za-z0-9]+|[~.]*/\S*", spec):
         raise ConvtoolError(f"{spec}: no such kernel file")
+    if name.lower() in INSTEAD:
+        raise ConvtoolError(f"unknown kernel {name!r}; {INSTEAD[name.lower()]}")
     if re.fullmatch(r"[A-Za-z][\w-]*(:[\w=,./+-]*)?", spec):
         raise unknown("kernel", name, CATALOGUE)
     from convtool.banks.text import from_matrices

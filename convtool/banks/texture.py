@@ -23,7 +23,7 @@ SCHMID_CYCLES = {2: 1, 4: 2, 6: 3, 8: 3, 10: 4}  # for each sigma, tau runs from
 def gabor(
     angles: int,
     frequencies: tuple[float, ...],
-    phase: float,
+    phase: tuple[float, ...],
     angle: float,
     sigma: float | None,
     size: Pair | None,
@@ -34,7 +34,7 @@ def gabor(
             "frequencies are in cycles per pixel, 0.5 at most; separate several with /, as in 0.1/0.2"
         )
     side = 6 * (sigma or ONE_OCTAVE / min(frequencies)) + 3
-    limits.check_bank(angles * len(frequencies), 1, *(size or (side, side)))
+    limits.check_bank(angles * len(frequencies) * len(phase), 1, *(size or (side, side)))
     kernels = []
     for frequency in frequencies:
         width = sigma or ONE_OCTAVE / frequency
@@ -43,8 +43,10 @@ def gabor(
             radius = math.ceil(max(3 * width * abs(cosine), 3 * width * abs(sine), 1))
             y, x = offsets(size or (2 * radius + 1,) * 2)
             envelope = np.exp(-(x**2 + y**2) / (2 * width**2)) / (2 * math.pi * width**2)
-            wave = np.cos(2 * math.pi * frequency * (x * cosine + y * sine) + math.radians(phase))
-            kernels.append((f"gabor f={frequency:g} {degrees:g}°", envelope * wave))
+            name = "gabor" + f" f={frequency:g}" * (len(frequencies) > 1) + f" {degrees:g}°"
+            for shift in phase:
+                wave = np.cos(2 * math.pi * frequency * (x * cosine + y * sine) + math.radians(shift))
+                kernels.append((name + f" phase={shift:g}" * (len(phase) > 1), envelope * wave))
     return kernels
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import cloudpickle
 import distributed
 
+from convtool.batch.outcome import Outcome
 from convtool.batch.recipe import Job, Recipe
 from convtool.batch.running import Pending, failed
 from convtool.batch.work import run_task
-from convtool.batch.writing import Outcome
 from convtool.engine.session import as_guest
 from convtool.errors import ConvtoolError, describe
 from convtool.terms import RELEASE

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.errors import ConvtoolError
 from convtool.files.atomic import is_special, located
-from convtool.terms import FIGURE_FORMATS, FORMAT_OF
+from convtool.files.formats import own_format
+from convtool.terms import FIGURE_FORMATS, FORMAT_OF, PICTURE_FORMATS
 
 FIELD = re.compile(r"\{(stem|parent|ext|frame)\}")
 ANY_FIELD = re.compile(r"\{\w+([:!][^{}/]*)?\}")
@@ -20,8 +21,8 @@ class Destination(NamedTuple):
     is_folder: bool
     format: str
     chosen: bool  # the user named the format
-    flat: bool = False
     figure: bool = False
+    is_array_table: bool = False  # many flat results in one .npy
 
     @property
     def is_template(self) -> bool:
@@ -30,11 +31,11 @@ class Destination(NamedTuple):
     @property
     def follows_input(self) -> bool:
         """Each output is in its input's format."""
-        return self.path.endswith("{ext}")
+        return self.path.endswith("{ext}") or (self.command == "apply" and not self.chosen)
 
     @property
     def is_table(self) -> bool:
-        return self.format == "csv" and not self.is_template
+        return self.is_array_table or (self.format == "csv" and not self.is_template)
 
     @property
     def is_stream(self) -> bool:
@@ -52,19 +53,28 @@ class Destination(NamedTuple):
             folder = (
                 _filled(self.path, source) if self.is_template else os.path.join(self.path, source.subfolder)
             )
-            return os.path.join(folder, f"{source.stem}_{self.command}"), f".{self.format}"
-        if self.follows_input:
-            return _filled(self.path.removesuffix("{ext}"), source), source.extension
+            return os.path.join(folder, f"{source.stem}_{self.command}"), self._extension(source)
+        if self.path.endswith("{ext}"):
+            return _filled(self.path.removesuffix("{ext}"), source), self._extension(source)
         root, extension = os.path.splitext(self.path)
         if extension.lower() not in FORMAT_OF:
             root, extension = self.path, ""
         return _filled(root, source), extension
 
-    def format_for(self, extension: str) -> str:
-        """Of the output that `root_and_extension` gave this extension."""
+    def _extension(self, source: Input) -> str:
+        if not self.follows_input:
+            return f".{self.format}"
+        if self.command != "apply":
+            return source.extension
+        kind = self.format_for(source)
+        return source.extension if FORMAT_OF.get(source.extension.lower()) == kind else f".{kind}"
+
+    def format_for(self, source: Input) -> str:
         if not self.follows_input:
             return self.format
-        kind = FORMAT_OF.get(extension.lower())
+        if self.command == "apply":
+            return self.format if self.chosen or source.error else own_format(source.file)
+        kind = FORMAT_OF.get(source.extension.lower())
         if kind is None or (self.chosen and kind != self.format):
             wanted = self.format if self.chosen else "a format that convtool writes"
             raise ConvtoolError(f"its extension is not {wanted}; end -o in .{self.format}, not in {{ext}}")
@@ -72,14 +82,12 @@ class Destination(NamedTuple):
         return kind
 
     def check_format(self, kind: str) -> None:
+        if self.command == "apply" and kind not in PICTURE_FORMATS:
+            raise ConvtoolError(f"a picture is written as .png, .jpg, .webp, .tif or .npy, not {kind}")
         if self.figure and kind not in FIGURE_FORMATS:
-            raise ConvtoolError(f"a figure is written as .png, .svg or .pdf, not {kind}")
+            raise ConvtoolError(f"a figure is written as .png, .jpg, .webp, .svg or .pdf, not {kind}")
         if not self.figure and kind in ("svg", "pdf"):
             raise ConvtoolError(f"{kind} is for figures; add --figure, or write .png")
-        if kind == "csv" and not self.flat:
-            raise ConvtoolError(
-                "CSV is for flat results, and these are maps; write .npy, or end a --net with `flatten`"
-            )
 
 
 def _filled(template: str, source: Input) -> str:
@@ -101,9 +109,9 @@ def _check_fields(path: str) -> None:
 
 
 def choose_destination(
-    command: str, output: str | None, named: str | None, flat: bool, figure: bool
+    command: str, output: str | None, named: str | None, flat: bool, figure: bool, several: bool = False
 ) -> Destination:
-    """From `-o` and `--format`."""
+    """From `-o` and `--format`. `several` says that more than one input may come."""
     if output == "":
         raise ConvtoolError("the output's name is empty")
     path = output or ""
@@ -118,10 +126,11 @@ def choose_destination(
         raise ConvtoolError(f"--format {named} does not match {path}; drop one or the other")
     chosen = named or by_extension
     default = "csv" if flat and not figure else "png"
-    destination = Destination(command, path, is_folder, chosen or default, bool(chosen), flat, figure)
-    if not (chosen or is_folder or destination.is_stream or destination.follows_input):
+    destination = Destination(command, path, is_folder, chosen or default, bool(chosen), figure)
+    if not (chosen or is_folder or destination.is_stream or path.endswith("{ext}")):
         raise ConvtoolError(
-            f"cannot tell a format from {path}; end it in .png, .npy, .tif or .csv, or in / for a folder"
+            f"cannot tell a format from {path}; end it in .png, .jpg, .npy or the like, or in / for a folder"
         )
     destination.check_format(destination.format)
-    return destination
+    is_one_array = chosen == "npy" and not (is_folder or destination.is_template)
+    return destination._replace(is_array_table=flat and several and is_one_array)

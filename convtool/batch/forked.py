@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 
 from convtool.batch.memory import GATE, TooLarge
+from convtool.batch.outcome import Outcome
 from convtool.batch.recipe import Job, Recipe
 from convtool.batch.running import Pending, failed
 from convtool.batch.work import run_task
-from convtool.batch.writing import Outcome
 from convtool.engine.workers import SERIAL, Workers
 from convtool.files.atomic import remove_temporaries
 

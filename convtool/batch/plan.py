@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from convtool.batch.destination import FRAME
 from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.batch.leftovers import Leftovers
 from convtool.batch.paths import (
@@ -81,7 +82,7 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
             if recipe.split:
                 try:
                     form = input_form(job.file, frame, recipe)
-                    recipe.model.check(*form)
+                    recipe.check(form)
                 except (ConvtoolError, OSError):
                     continue  # the job will say why
             for wanted, paths in recipe.outputs(job, frame, form):
@@ -90,7 +91,7 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
 
 def input_form(file: InputFile, frame: int, recipe: Recipe) -> Form:
     """From the header alone."""
-    with open_decoder(file) as decoder:
+    with open_decoder(file, recipe.gives_picture) as decoder:
         return loaded_form(decoder, frame, recipe.loading)
 
 
@@ -102,7 +103,7 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
     names = ("", "") if destination.is_table else destination.root_and_extension(source)
     job = Job(source.file, source.size, range(1), False, *names, source.error)
     try:
-        destination.format_for(job.extension)
+        job = job._replace(format=destination.format_for(source))
     except ConvtoolError as error:
         return [job._replace(error=job.error or str(error))]
     if isinstance(frame, int):
@@ -115,6 +116,8 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
             frames = range(count_frames(decoder))
     except (ConvtoolError, OSError) as error:
         return [job._replace(error=describe(error))]
+    if len(frames) > 1 and job.format == "tif" and FRAME not in job.root:
+        return [job._replace(is_whole=True)]
     step = math.ceil(len(frames) / MOST_JOBS_A_FILE)
     size = source.size * step // len(frames)
     return [
@@ -168,7 +171,7 @@ def _check_table(recipe: Recipe, inputs: set[int]) -> None:
     path = recipe.destination.table_path
     if recipe.skip_existing:
         raise ConvtoolError(
-            "--skip-existing does not apply to a CSV table; pass --overwrite, or name another file"
+            "--skip-existing does not apply to one table for the run; pass --overwrite, or name another file"
         )
     if path == STANDARD_STREAM:
         check_standard_output(inputs)

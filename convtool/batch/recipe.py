@@ -6,12 +6,17 @@ from typing import NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
 from convtool.channels import Form
+from convtool.engine.workers import Workers
+from convtool.files.encoders.table import Ranking
 from convtool.files.formats import InputFile
+from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
+from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
+from convtool.render.choosing import file_numbers
+from convtool.render.picture import network_for, one_channel, picture_after
 from convtool.render.style import Style
-from convtool.terms import as_maps
 
 TINY_FILE_BYTES = 16_000
 
@@ -35,6 +40,8 @@ class Job(NamedTuple):
     extension: str = ""
     error: str | None = None  # found while planning
     uncounted: bool = False  # if the file proves to be a stack, the job is all its frames
+    format: str = ""  # of its outputs
+    is_whole: bool = False  # every frame of the input goes into one file
     existing: frozenset[str] = frozenset()  # the outputs that --skip-existing found, to be checked and kept
 
     def origin(self, frame: int) -> Origin:
@@ -57,11 +64,33 @@ class Recipe(NamedTuple):
     wanted: Sequence[Wanted]
     split: bool = False
     figure: bool = False
-    top: int | None = None
+    ranking: Ranking | None = None
+    keep_metadata: bool = False
     statistics: bool = False
     overwrite: bool = False
     skip_existing: bool = False
     folder: str = ""  # that relative paths start from, on a worker with another one
+
+    @property
+    def gives_picture(self) -> bool:
+        return self.destination.command == "apply"
+
+    @property
+    def shows_stages(self) -> bool:
+        return self.figure or self.destination.format == "html"
+
+    def check(self, form: Form) -> int:
+        """That such an input fits. Returns about how many bytes the work needs beside the decoded input."""
+        if isinstance(self.model, Blueprint) and self.gives_picture:
+            network_for(self.model, form)
+            return self.model.check(*one_channel(form))
+        for wanted in self.wanted if self.style.maps and not self.shows_stages else ():
+            file_numbers(self.model.stages_to(wanted.name, *form)[-1].shape, self.style.maps)
+        return self.model.check(*form)
+
+    def picture_after(self, picture: Picture, kind: str, workers: Workers) -> Picture:
+        assert isinstance(self.model, Blueprint)
+        return picture_after(self.model, picture, self.loading, kind, self.keep_metadata, workers)
 
     def text(self, stage: str) -> str:
         """What a grid records. An option that changes an output must show here, or in `stamp`."""
@@ -76,7 +105,16 @@ class Recipe(NamedTuple):
 
     def stamp(self, wanted: Wanted, source: int, index: int = 0) -> Stamp:
         """For the `index`th file of a stage, from an input with the fingerprint `source`."""
-        made_by = ascii((self.text(wanted.name), wanted.format, self.figure, self.top))
+        made_by = ascii(
+            (
+                self.text(wanted.name),
+                wanted.format,
+                self.figure,
+                self.ranking,
+                self.gives_picture,
+                self.keep_metadata,
+            )
+        )
         return Stamp(checksum([made_by.encode()]) % 2**32, checksum([b"%d %d" % (source, index)]))
 
     def outputs(self, job: Job, frame: int, form: Form | None) -> Iterator[tuple[Wanted, list[str]]]:
@@ -85,22 +123,25 @@ class Recipe(NamedTuple):
         root = root.replace(FRAME, f"{frame:03}")
         for wanted in self.wanted:
             extension = job.extension if wanted.format == self.destination.format else f".{wanted.format}"
-            if self.destination.follows_input and wanted.format == self.destination.format:
-                wanted = wanted._replace(format=self.destination.format_for(extension))
+            if wanted.format == self.destination.format:
+                wanted = wanted._replace(format=job.format)
             suffixes = [""]
             if self.split and form is not None and wanted.format != "csv":
                 stage = self.model.stages_to(wanted.name, *form)[-1]
-                suffixes = [f"_m{index:03}" for index in range(as_maps(stage.shape)[0])]
+                suffixes = [f"_m{index:03}" for index in file_numbers(stage.shape, self.style.maps)]
             yield wanted, [f"{root}{wanted.suffix}{suffix}{extension}" for suffix in suffixes]
 
 
-def choose_stages(model: Model, layer: str | None, destination: Destination, figure: bool) -> list[Wanted]:
-    if layer is None or (layer == "all" and figure):
-        return [Wanted(model.final_name(), "", destination.format)]
-    if layer != "all":
-        return [Wanted(layer, f"_{_file_safe(layer)}" * destination.is_folder, destination.format)]
+def choose_stages(
+    model: Model, layers: Sequence[str], destination: Destination, as_one: bool
+) -> list[Wanted]:
+    """`layers` are in the model's order. With `as_one`, a single file shows everything up to the last."""
+    if not layers or (as_one and len(layers) > 1):
+        return [Wanted(layers[-1] if layers else model.final_name(), "", destination.format)]
+    if len(layers) == 1:
+        return [Wanted(layers[0], f"_{_file_safe(layers[0])}" * destination.is_folder, destination.format)]
     wanted: dict[str, Wanted] = {}
-    for name in model.names():
+    for name in layers:
         suffix = f"_{_file_safe(name)}"
         while suffix.lower() in wanted:
             suffix += "_"

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -21,12 +23,17 @@ from convtool.files.stamp import PLACES, checksum, pieces_of, read_stamp
 CURE = "remove it, or pass --overwrite in place of --skip-existing"
 
 
-def fingerprint(decoder: Decoder, frame: int, decode: Callable[[], Picture]) -> int:
+def decode_for(recipe: Recipe, decoder: Decoder, frame: int) -> Picture:
+    return loading.decode(decoder, frame, calibrated=recipe.gives_picture)
+
+
+def fingerprint(decoder: Decoder, job: Job, frame: int, decode: Callable[[], Picture]) -> int:
     """Of the file's bytes; or, for one frame of many, of its pixels, which spares reading the others."""
-    if frame or (decoder.is_stack and loading.count_frames(decoder) > 1):
+    if frame or (decoder.is_stack and not job.is_whole and loading.count_frames(decoder) > 1):
         return checksum([b"%d" % frame, *_parts(decode())])
     stream, position = decoder.stream, decoder.stream.tell()
-    found = checksum(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)))
+    beside = [Path(path).read_bytes() for path in decoder.files_beside()]
+    found = checksum(chain(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)), beside))
     stream.seek(position)
     return found
 
@@ -59,10 +66,10 @@ def finished_outputs(recipe: Recipe, job: Job, frame: int, form: Form, source: i
 
 def check_existing(recipe: Recipe, job: Job) -> None:
     """Find the stale outputs that running the job would find, without running it."""
-    with open_decoder(job.file) as decoder:
+    with open_decoder(job.file, recipe.gives_picture) as decoder:
         for frame in job.frames:
             form = loading.loaded_form(decoder, frame, recipe.loading)
-            source = fingerprint(decoder, frame, partial(loading.decode, decoder, frame))
+            source = fingerprint(decoder, job, frame, partial(decode_for, recipe, decoder, frame))
             finished_outputs(recipe, job, frame, form, source)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Protocol
 
+from convtool.batch.outcome import Outcome
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe
 from convtool.batch.work import run_task
-from convtool.batch.writing import Outcome
 from convtool.engine.workers import Workers
 
 TASK_JOBS, TASK_BYTES = 128, 96_000  # small files share a task, so that it outweighs its handling

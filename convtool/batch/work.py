@@ -6,14 +6,17 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
+from convtool.batch.frames import write_maps, write_picture
 from convtool.batch.memory import GATE
+from convtool.batch.outcome import Outcome
 from convtool.batch.recipe import Job, Origin, Recipe
-from convtool.batch.resume import fingerprint, finished_outputs
-from convtool.batch.writing import Outcome, table_outcomes, write_outputs
+from convtool.batch.resume import decode_for, fingerprint, finished_outputs
+from convtool.batch.tables import table_outcomes
+from convtool.batch.writing import Files
 from convtool.engine.session import arithmetic
 from convtool.engine.storing import BUDGET_BYTES
 from convtool.engine.workers import SERIAL, Workers
-from convtool.errors import describe
+from convtool.errors import ConvtoolError, describe
 from convtool.files import loading
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
@@ -72,7 +75,7 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
     frames = iter(job.frames)
     # Whatever goes wrong with one input, the others go on.
     try:
-        with open_decoder(file) as decoder:
+        with open_decoder(file, recipe.gives_picture) as decoder:
             if job.uncounted and decoder.is_stack and (count := loading.count_frames(decoder)) > 1:
                 job, frames = job._replace(numbered=True), iter(range(count))
             for frame in frames:
@@ -94,18 +97,34 @@ def _run_frame(
 ) -> Outcome | _Waiting:
     origin, stored = job.origin(frame), loading.stored_form(decoder, frame, recipe.loading)
     form = recipe.loading.form_after(stored)
-    largest, decoded = recipe.model.check(*form), loading.working_bytes(stored.shape)
+    largest, decoded = recipe.check(form), loading.working_bytes(stored.shape)
     if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
         return _Waiting(origin, loading.decode(decoder, frame), most)
     need = decoded + min(largest, BUDGET_BYTES)
     with GATE.admit(need):
-        workers = strips if alone or GATE.is_crowded_by(need, strips.count) else SERIAL
-        decode = cache(lambda: loading.decode(decoder, frame))
+        workers = strips if alone or job.is_whole or GATE.is_crowded_by(need, strips.count) else SERIAL
+        decode = cache(lambda: decode_for(recipe, decoder, frame))
         if recipe.destination.is_table:
             return table_outcomes(recipe, [origin], loading.to_maps(decode(), recipe.loading, workers))[0]
-        made_from = fingerprint(decoder, frame, decode)
+        made_from = fingerprint(decoder, job, frame, decode)
         if job.existing and (paths := finished_outputs(recipe, job, frame, form, made_from)):
             return Outcome(origin, paths, skipped=True)
-        return write_outputs(
-            recipe, job, frame, loading.to_maps(decode(), recipe.loading, workers), made_from
-        )
+        files = Files(recipe, job, frame, form, made_from)
+        try:
+            if job.format == "tif":
+                from convtool.batch.stacks import StackWriter  # tifffile is slow to import
+
+                decode.cache_clear()
+                return StackWriter(files, decoder, frame, workers).write()
+            if (
+                recipe.gives_picture
+                and not (job.numbered or frame or decoder.is_stack)
+                and decoder.kind != "JPEG"
+                and loading.count_frames(decoder) > 1
+            ):
+                files.notes.append(
+                    f"{origin}: this is the first frame of an animation; --frame all takes each"
+                )
+            return (write_picture if recipe.gives_picture else write_maps)(files, decode(), workers)
+        except ConvtoolError as error:
+            return Outcome(origin, files.written, error=str(error))

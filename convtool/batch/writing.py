@@ -1,38 +1,22 @@
-"""One input's results, written; and what is reported of them."""
+"""One input's files: opened, stamped and counted."""
 
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, BinaryIO
 
-import numpy as np
-
-from convtool.arithmetic.statistics import Statistics
 from convtool.batch.inputs import STANDARD_STREAM
-from convtool.batch.recipe import Job, Origin, Recipe, Wanted
+from convtool.batch.outcome import Outcome
+from convtool.batch.recipe import Job, Recipe, Wanted
 from convtool.batch.resume import compared_with
-from convtool.engine.maps import Maps, byte_count
-from convtool.errors import ConvtoolError
-from convtool.files import table
+from convtool.channels import Form
+from convtool.engine.maps import byte_count
 from convtool.files.atomic import atomic_write
 from convtool.files.stamp import PLACES, stamped
-from convtool.render.output import write_result
-from convtool.render.scale import settled_rule
 from convtool.terms import Shape
 
 MOST_HELD_BYTES = 64 << 20  # a pipe's result waits in memory for its stamp; a larger one goes without
-
-
-class Outcome(NamedTuple):
-    origin: Origin
-    outputs: Sequence[str] = ()
-    error: str | None = None
-    skipped: bool = False
-    shape: Shape = ()
-    details: dict[str, Any] | None = None  # for --json
-    row: bytes = b""
-    notes: Sequence[str] = ()
 
 
 def open_output(path: str, overwrite: bool, folder: str = "") -> AbstractContextManager[BinaryIO]:
@@ -41,91 +25,35 @@ def open_output(path: str, overwrite: bool, folder: str = "") -> AbstractContext
     return atomic_write(os.path.join(folder, path), overwrite)
 
 
-def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> list[Outcome]:
-    (result,) = recipe.model.evaluate(source, [recipe.wanted[0].name])
-    vectors = result.whole().to_array().reshape(len(origins), -1)
-    outcomes = []
-    for origin, values in zip(origins, vectors, strict=True):
-        details = None
-        if recipe.statistics:
-            details = _details(Statistics.of(values[None, None, None], means=True))
-            if recipe.top:
-                best = table.best(values, recipe.top)
-                details["top"] = [{"class": index, "score": _plain(values[index])} for index in best]
-            elif recipe.destination.table_path == STANDARD_STREAM:  # the JSON takes the table's place
-                details["values"] = list(map(_plain, values))
-        outcomes.append(
-            Outcome(
-                origin, shape=values.shape, details=details, row=table.row(str(origin), values, recipe.top)
-            )
+class Files:
+    """Those of one frame, or of one whole stack."""
+
+    def __init__(self, recipe: Recipe, job: Job, frame: int, form: Form, made_from: int) -> None:
+        self.recipe, self.job, self.origin, self.made_from = recipe, job, job.origin(frame), made_from
+        self.outputs = list(recipe.outputs(job, frame, form))
+        self.written: list[str] = []
+        self.notes: list[str] = []
+
+    def is_done(self, wanted: Wanted, path: str) -> bool:
+        return path in self.job.existing and wanted.format in PLACES
+
+    @contextmanager
+    def open(self, wanted: Wanted, path: str, index: int, shape: Shape) -> Iterator[BinaryIO]:
+        """The `index`th file of a stage, for about `shape` values."""
+        recipe, exists = self.recipe, path in self.job.existing
+        too_large = byte_count(shape) > MOST_HELD_BYTES and recipe.destination.is_stream
+        stamp = None if too_large else recipe.stamp(wanted, self.made_from, index)
+        opening = (
+            compared_with(path, recipe.folder)
+            if exists
+            else open_output(path, recipe.overwrite, recipe.folder)
         )
-    return outcomes
+        with opening as stream, stamped(stream, wanted.format, stamp) as out:
+            yield out
+        if not exists:
+            self.written.append(path)
 
-
-def write_outputs(recipe: Recipe, job: Job, frame: int, source: Maps, made_from: int) -> Outcome:
-    written: list[str] = []
-    try:
-        return _write_each(recipe, job, frame, source, made_from, written)
-    except ConvtoolError as error:
-        return Outcome(job.origin(frame), written, error=str(error))
-
-
-def _write_each(
-    recipe: Recipe, job: Job, frame: int, source: Maps, made_from: int, written: list[str]
-) -> Outcome:
-    origin, outputs = job.origin(frame), list(recipe.outputs(job, frame, source.form))
-    results = recipe.model.evaluate(source, [wanted.name for wanted, _ in outputs])
-    notes, shape, details = [], source.shape, None
-    for (wanted, paths), result in zip(outputs, results, strict=True):
-        if recipe.statistics and wanted is outputs[-1][0]:
-            result.measure_parts()
-        splits, style = recipe.split and wanted.format != "csv", recipe.style
-        if splits and style.scale == "shared":
-            style = style._replace(scale=settled_rule(result, style.scale))
-        too_large = byte_count(result.shape) > MOST_HELD_BYTES and recipe.destination.is_stream
-        for index, (path, part) in enumerate(
-            zip(paths, result.singles() if splits else [result], strict=True)
-        ):
-            if path not in job.existing:
-                opening = open_output(path, recipe.overwrite, recipe.folder)
-            elif wanted.format not in PLACES:
-                opening = compared_with(path, recipe.folder)
-            else:
-                continue
-            stamp = None if too_large else recipe.stamp(wanted, made_from, index)
-            with opening as stream, stamped(stream, wanted.format, stamp) as out:
-                if recipe.figure:
-                    _write_figure(out, recipe, origin, source, wanted)
-                elif wanted.format == "csv":
-                    values = part.whole().to_array().reshape(-1)
-                    out.write(
-                        table.header(len(values), recipe.top) + table.row(str(origin), values, recipe.top)
-                    )
-                elif note := write_result(out, part, wanted.format, style, recipe.text(wanted.name)):
-                    notes.append(f"{path}: {note}")
-            if path not in job.existing:
-                written.append(path)
-        shape = result.shape
-        if recipe.statistics and wanted is outputs[-1][0]:
-            details = _details(result.statistics())
-    if not written:
-        return Outcome(origin, [path for _, paths in outputs for path in paths], skipped=True)
-    return Outcome(origin, written, shape=shape, details=details, notes=notes)
-
-
-def _write_figure(out: BinaryIO, recipe: Recipe, origin: Origin, source: Maps, wanted: Wanted) -> None:
-    from convtool.render.figure import write_figure
-    from convtool.render.panels import panels_for
-
-    panels = panels_for(recipe.model, source, wanted.name, recipe.style)
-    write_figure(out, wanted.format, os.path.basename(str(origin)), panels, recipe.top)
-
-
-def _details(statistics: Statistics) -> dict[str, Any]:
-    maps = zip(statistics.low[0], statistics.mean[0], statistics.high[0], strict=True)
-    return {"maps": [dict(zip(("min", "mean", "max"), map(_plain, each), strict=True)) for each in maps]}
-
-
-def _plain(value: np.floating) -> float | None:
-    """The shortest number that gives the same float32. JSON has no NaN."""
-    return float(str(np.float32(value))) if np.isfinite(value) else None
+    def outcome(self, shape: Shape, details: dict[str, Any] | None) -> Outcome:
+        if not self.written:
+            return Outcome(self.origin, [path for _, paths in self.outputs for path in paths], skipped=True)
+        return Outcome(self.origin, self.written, shape=shape, details=details, notes=self.notes)

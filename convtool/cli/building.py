@@ -42,16 +42,29 @@ def filter_network(options: Options) -> Blueprint:
     assert isinstance(steps[0].layer, PendingConvolution)
     if (activation := options["activation"] or steps[0].layer.choice.activation) != "none":
         steps.append(step(activation))
-    if options["threshold"] is not None:
-        steps.append(step("threshold", at=options["threshold"]))
-    if options["pool"] is not None:
+    if options.get("combine") is not None:
+        steps.append(step("combine", **options["combine"]))
+    if options.get("threshold") is not None or options.get("binary"):
+        steps.append(step("threshold", at=options["threshold"], binary=options["binary"]))
+    if options.get("pool") is not None:
         steps.append(step("pool", size=options["pool"]))
     return Blueprint(steps, options["seed"])
 
 
 def model_of(options: Options) -> tuple[Model, list[str]]:
     """From --net or --model, with the files that it reads."""
-    from convtool.models.choice import choose_model  # `filter` needs none of it
+    # `filter` needs none of these.
+    from convtool.models.choice import choose_model
+    from convtool.models.followed import Followed
+    from convtool.models.labels import read_labels
+    from convtool.models.text import read_network
 
     sources = options["net"], options.get("model"), options["weights"]
-    return choose_model(*sources, options["seed"], options.get("resize"), complain)
+    model, files = choose_model(*sources, options["seed"], options.get("resize"), complain)
+    if (then := options.get("then")) is not None:
+        with about("--then"):
+            blueprint, more = read_network(then, options["seed"])
+        model, files = Followed(model, options["layers"], blueprint), files + more
+    if (path := options.get("labels")) is not None:
+        model.labels, files = read_labels(path), [*files, path]
+    return model, files

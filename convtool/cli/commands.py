@@ -5,7 +5,20 @@ import sys
 
 import click
 
-from convtool.cli import bank, convert, evaluate, explain, filter, pool, run, summary, threshold, train
+from convtool.cli import (
+    apply,
+    bank,
+    convert,
+    evaluate,
+    explain,
+    filter,
+    heatmap,
+    pool,
+    run,
+    summary,
+    threshold,
+    train,
+)
 from convtool.cli.messages import BAD_USAGE, FAILED, InputFailed, complain
 from convtool.errors import ConvtoolError, describe
 from convtool.terms import RELEASE
@@ -21,12 +34,26 @@ def convtool() -> None:
     \b
     Examples:
       convtool filter cat.png --filters 2 --size 9
+      convtool apply cat.jpg -k gaussian:3 -o soft.jpg
       convtool filter photos/ -k gabor -o maps/
       convtool run digit.png --model digits.keras --figure
     """
 
 
-for module in (filter, pool, threshold, convert, run, train, evaluate, summary, explain, bank):
+for module in (
+    filter,
+    apply,
+    pool,
+    threshold,
+    convert,
+    run,
+    heatmap,
+    train,
+    evaluate,
+    summary,
+    explain,
+    bank,
+):
     convtool.add_command(module.command)
 
 

@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from convtool.cli import options
+from convtool.cli.help import GroupedHelp
 
 
-@click.command("convert")
+@click.command("convert", cls=GroupedHelp)
 @options.images
 def command(**given: Any) -> int:
     """Turn an image into a tensor, or a tensor into a grid.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from convtool.training.evaluation import Evaluation
 
 
-@click.command("evaluate")
+@click.command("evaluate", cls=GroupedHelp)
 @labelled.data
 @options.model
 @options.network

@@ -8,6 +8,7 @@ import click
 from convtool import grammar, limits, terms
 from convtool.errors import ConvtoolError
 from convtool.files.nodata_text import typed_nodata
+from convtool.models.table import LAYERS
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -78,14 +79,12 @@ jobs = option(
     help="Workers. [default: the usable cores]",
 )
 
-bank = group(
-    option("--filters", type=COUNT, help=f"Number of random filters. [default: {terms.DEFAULT_FILTERS}]"),
+supplied_bank = group(
     option(
         "--size",
         type=SIZE,
-        help=f"Size of the random filters, or of a named kernel. [default: {terms.DEFAULT_SIZE[0]}]",
+        help=f"Size of a named kernel, or of random filters. [random default: {terms.DEFAULT_SIZE[0]}]",
     ),
-    seed,
     option(
         "-k",
         "--kernel",
@@ -106,18 +105,39 @@ bank = group(
     flag("--correlate", help="Slide kernels as written, as PyTorch and Keras do."),
 )
 
-layer = group(
-    flag("--per-channel", help="Filter each channel alone, so that a photo stays in colour."),
+bank = group(
+    option("--filters", type=COUNT, help=f"Number of random filters. [default: {terms.DEFAULT_FILTERS}]"),
+    seed,
+    supplied_bank,
+)
+
+sliding = group(
     option(
         "--mode",
         type=click.Choice(terms.MODES),
-        help="How far the kernel may hang over the edge. [default: valid]",
+        help="How far the kernel may hang over the edge. [default: valid; same for apply]",
     ),
     option("--stride", type=SIZE, help="Step between windows. [default: 1]"),
     option("--dilation", type=SIZE, help="Step between a kernel's taps. [default: 1]"),
     option("--padding", type=Read("N|HxW", grammar.padding), help="Pixels on each side, in place of a mode."),
-    option("--border", type=click.Choice(terms.BORDERS), help="What lies past the edge. [default: zero]"),
+    option(
+        "--border",
+        type=click.Choice(terms.BORDERS),
+        help="What lies past the edge. [default: zero; edge for apply]",
+    ),
+)
+layer = group(
+    flag("--per-channel", help="Filter each channel alone, so that a photo stays in colour."),
+    sliding,
+    option(
+        "--combine",
+        type=Read(
+            "M[,every=N]", lambda text: grammar.read_arguments(text.split(","), LAYERS["combine"].keys)
+        ),
+        help=f"Reduce the maps, or each run of N, to one: {', '.join(terms.COMBINE_METHODS)}.",
+    ),
     option("--threshold", type=LEVEL, help="Then zero the values below this level."),
+    flag("--binary", help="Set the values that the threshold keeps to 1."),
     option("--pool", type=WINDOW, help="Then max-pool."),
 )
 
@@ -137,8 +157,9 @@ model = option(
     help="A file from `train`; a .keras, .h5 or .onnx file; hf:OWNER/NAME; or such a model's folder.",
 )
 
-loading = group(
-    flag("--gray", help="Load one luma channel."),
+labels = option("--labels", type=PATH, metavar="FILE", help="The classes' names, one a line.")
+
+reading = group(
     option(
         "--divide-by",
         type=Read("N", grammar.positive),
@@ -148,19 +169,6 @@ loading = group(
         "--nodata",
         type=Read("X|none", typed_nodata),
         help="The stored value of missing pixels, which become NaN. [default: a TIFF's own]",
-    ),
-    option(
-        "--alpha", type=click.Choice(terms.ALPHA_RULES), help="What becomes of transparency. [default: white]"
-    ),
-    flag("--invert", help="Swap black and white."),
-    option("--resize", type=SIZE, help="Bring to this size first."),
-    option("--fit", type=click.Choice(terms.FITS), help="How to reach that size. [default: stretch]"),
-    option("--resample", type=click.Choice(terms.RESAMPLINGS), help="[default: bilinear]"),
-    flag("--bgr", help="Put the channels in blue, green, red order."),
-    option(
-        "--normalize",
-        type=Read("imagenet|MEAN,STD", grammar.normalization),
-        help="Subtract a mean, then divide by a deviation.",
     ),
     option(
         "--frame",
@@ -174,10 +182,26 @@ loading = group(
         help=f"Refuse larger images. [default: {limits.MEGAPIXELS}]",
     ),
 )
+loading = group(
+    reading,
+    flag("--gray", help="Load one luma channel."),
+    option(
+        "--alpha", type=click.Choice(terms.ALPHA_RULES), help="What becomes of transparency. [default: white]"
+    ),
+    flag("--invert", help="Swap black and white."),
+    option("--resize", type=SIZE, help="Bring to this size first."),
+    option("--fit", type=click.Choice(terms.FITS), help="How to reach that size. [default: stretch]"),
+    option("--resample", type=click.Choice(terms.RESAMPLINGS), help="[default: bilinear]"),
+    flag("--bgr", help="Put the channels in blue, green, red order."),
+    option(
+        "--normalize",
+        type=Read("imagenet|MEAN,STD", grammar.normalization),
+        help="Subtract a mean, then divide by a deviation.",
+    ),
+)
 
-images = group(
+batch = group(
     click.argument("inputs", metavar="INPUT...", nargs=-1, type=PATH),
-    loading,
     flag("-r", "--recursive", help="Take subfolders too."),
     option(
         "--files-from",
@@ -191,31 +215,18 @@ images = group(
         "--output",
         type=PATH,
         help="A file, a folder/, a template with {stem}, {parent}, {ext} or {frame}, "
-        "or - for standard output. [default: {stem}_{command}.png]",
+        "or - for standard output. [default: {stem}_{command}, here]",
     ),
-    option("--format", type=click.Choice(terms.FORMATS), help="[default: by the extension of -o]"),
     option(
-        "--scale",
-        type=Read("auto|map|shared|signed|LO:HI", grammar.scale),
-        default="auto",
-        help="Which values are black and white. [default: auto]",
+        "--format",
+        type=Read("FORMAT", grammar.output_format),
+        help=f"{', '.join(terms.FORMATS)}. [default: by the extension of -o]",
     ),
-    option("--columns", type=COUNT, help="Tiles in a row. [default: a square grid]"),
     option(
-        "--gap",
-        type=Read("PX", grammar.gap),
-        default=terms.DEFAULT_GAP,
-        help=f"Pixels between tiles. [default: {terms.DEFAULT_GAP}]",
+        "--quality",
+        type=Read("1-100", lambda text: grammar.whole(text, 1, 100)),
+        help=f"Of JPEG and WebP. [default: {terms.DEFAULT_QUALITY}]",
     ),
-    option("--cmap", metavar="NAME", help="A matplotlib colour map. [default: grey]"),
-    option(
-        "--tile-size",
-        type=Read("auto|full|N", grammar.tile_size),
-        default="auto",
-        help="The longer side of a tile. [default: auto]",
-    ),
-    flag("--split", help="Write a file for each map."),
-    flag("--figure", help="Draw a labelled figure of every stage: .png, .svg or .pdf."),
     overwrite,
     flag("--skip-existing", help="Resume a run: leave the outputs that it made."),
     jobs,
@@ -225,3 +236,41 @@ images = group(
     flag("--json", help="Print a JSON line for each input."),
     quiet,
 )
+
+cmap = option(
+    "--cmap", metavar="NAME", help="A matplotlib colour map. [default: grey; inferno over a picture]"
+)
+tile_size = option(
+    "--tile-size",
+    type=Read("auto|full|N", grammar.tile_size),
+    default="auto",
+    help="The longer side of a tile. [default: auto]",
+)
+drawing = group(
+    option(
+        "--maps",
+        type=Read("3,5-8|top:N", grammar.maps),
+        help="Only these maps, from 0; or the N with the largest mean.",
+    ),
+    option(
+        "--scale",
+        type=Read("RULE", grammar.scale),
+        default="auto",
+        help="What is black and white: auto, map, shared, signed, LO:HI, or P% to clip that share at "
+        "each end. [default: auto]",
+    ),
+    option("--columns", type=COUNT, help="Tiles in a row. [default: a square grid]"),
+    option(
+        "--gap",
+        type=Read("PX", grammar.gap),
+        default=terms.DEFAULT_GAP,
+        help=f"Pixels between tiles. [default: {terms.DEFAULT_GAP}]",
+    ),
+    cmap,
+    tile_size,
+    flag("--overlay", help="Draw each map over the input picture, in place."),
+    flag("--split", help="Write a file for each map."),
+    flag("--figure", help="Draw a labelled figure of every stage."),
+)
+
+images = group(batch, loading, drawing)

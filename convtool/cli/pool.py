@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from convtool.cli import options
+from convtool.cli.help import GroupedHelp
 from convtool.terms import POOL_METHODS, POOL_MODES, Pair
 
 
-@click.command("pool")
+@click.command("pool", cls=GroupedHelp)
 @click.option("--size", type=options.WINDOW, default="2", help="The window. [default: 2]")
 @click.option("--stride", type=options.SIZE, help="Step between windows. [default: the size]")
 @click.option("--method", type=click.Choice(POOL_METHODS), default="max", help="[default: max]")

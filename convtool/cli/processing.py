@@ -3,30 +3,33 @@
 import logging
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+
+import numpy as np
 
 from convtool.batch import plan
-from convtool.batch.destination import choose_destination
 from convtool.batch.inputs import STANDARD_STREAM, gather, listed_names
-from convtool.batch.recipe import Job, Recipe, choose_stages
+from convtool.batch.recipe import Job, Recipe
 from convtool.batch.running import Executor, OneAtATime, ThreadedExecutor, run_jobs, suits_processes
-from convtool.channels import Channels
-from convtool.cli.building import loading_of, style_of
+from convtool.channels import Form
 from convtool.cli.messages import InputFailed, as_failure, complain
 from convtool.cli.options import Options
+from convtool.cli.recipe import recipe_of
 from convtool.cli.reporting import print_plan, report
 from convtool.cores import usable_cores
 from convtool.engine import memory
 from convtool.errors import ConvtoolError, about, needing_extra
 from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
-from convtool.terms import Shape
 
 
-def process(command: str, model: Model, options: Options, also_read: Sequence[str] = ()) -> int:
+def process(
+    command: str, model: Model, options: Options, also_read: Sequence[str] = (), hint: str = ""
+) -> int:
+    """`hint` is for someone at a terminal whose first input is a photo."""
     logging.disable()  # tifffile and Dask log what convtool reports in its own words
     memory.retain_freed_strips()
-    recipe = _recipe(command, model, options)
+    recipe = recipe_of(command, model, options)
     listing = options["files_from"] or (
         STANDARD_STREAM if options["null"] and not options["inputs"] else None
     )
@@ -37,10 +40,21 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
             f"no images in {', '.join(options['inputs'])}"
             + "; -r takes subfolders too" * (not options["recursive"])
         )
-    if options.get("net") is not None:
-        _require_a_fit(model.check, recipe, jobs)
+    if command in ("apply", "heatmap") or any(
+        options.get(key) is not None for key in ("net", "then", "maps")
+    ):
+        _require_a_fit(recipe.check, recipe, jobs)
     elif options.get("kernels") and isinstance(model, Blueprint):
-        _require_a_fit(model.check_weights, recipe, jobs)
+        _require_a_fit(lambda form: model.check_weights(*form), recipe, jobs)
+    if options.get("labels") and (ranking := recipe.ranking):
+        last = recipe.wanted[-1].name
+        _require_a_fit(
+            lambda form: ranking.scores(np.zeros(model.stages_to(last, *form)[-1].shape)), recipe, jobs
+        )
+    if hint and sys.stderr.isatty() and not options["quiet"]:
+        with suppress(ConvtoolError, OSError, IndexError):
+            if plan.input_form(jobs[0].file, 0, recipe).channels.is_picture:
+                complain(hint)
     for path in () if options["quiet"] else leftovers:
         complain(
             f"{path} is named like this run's outputs, but is none of them; an earlier run may have left it"
@@ -50,35 +64,6 @@ def process(command: str, model: Model, options: Options, also_read: Sequence[st
     starting = _executor(recipe, jobs, options)
     with as_failure(), starting as executor:
         return report(run_jobs(executor, jobs, options["fail_fast"]), recipe, jobs, options)
-
-
-def _recipe(command: str, model: Model, options: Options) -> Recipe:
-    layer, top, figure = options.get("layer"), options.get("top"), options["figure"]
-    layer = layer if layer in (None, "all") else model.resolve(layer)
-    last = model.final_name() if layer in (None, "all") else layer
-    flat = model.is_flat(last) and layer != "all"
-    destination = choose_destination(command, options["output"], options["format"], flat, figure)
-    to_stdout = destination.path == STANDARD_STREAM and not destination.is_table
-    if options["overwrite"] and options["skip_existing"]:
-        raise ConvtoolError("--overwrite and --skip-existing exclude each other")
-    if options["split"] and figure:
-        raise ConvtoolError("--split writes a file for each map, and --figure one for all; choose one")
-    if top and not model.is_flat(last):
-        raise ConvtoolError(f"--top ranks a flat result, and {last} is maps; add `flatten`, or drop --top")
-    if top and not (destination.format == "csv" or figure):
-        raise ConvtoolError("--top gives a table of one layer; write CSV, or add --figure")
-    if options["split"] and destination.is_table:
-        raise ConvtoolError("--split is for maps, and a table has none")
-    if options["json"] and destination.path == STANDARD_STREAM:
-        raise ConvtoolError("--json and -o - both need standard output; name an output file")
-    if options["cluster"] and to_stdout:
-        raise ConvtoolError("workers on a cluster cannot write to standard output; name a folder")
-    if to_stdout and sys.stdout.isatty():
-        raise ConvtoolError("standard output is a terminal; pipe it on, or name a file with -o")
-    wanted = choose_stages(model, layer, destination, figure)
-    switches = {key: options[key] for key in ("split", "figure", "overwrite", "skip_existing")}
-    loading, style = loading_of(options, model), style_of(options)
-    return Recipe(model, loading, style, destination, wanted, top=top, statistics=options["json"], **switches)
 
 
 def _names(options: Options, listing: str | None) -> list[str]:
@@ -96,7 +81,7 @@ def _names(options: Options, listing: str | None) -> list[str]:
     return names
 
 
-def _require_a_fit(check: Callable[[Shape, Channels], object], recipe: Recipe, jobs: Sequence[Job]) -> None:
+def _require_a_fit(check: Callable[[Form], object], recipe: Recipe, jobs: Sequence[Job]) -> None:
     """A network or a bank that fits none of the inputs is a mistake in the command, to be named once."""
     mistake = None
     for job in jobs:
@@ -105,7 +90,7 @@ def _require_a_fit(check: Callable[[Shape, Channels], object], recipe: Recipe, j
         except (ConvtoolError, OSError):
             continue
         try:
-            check(*form)
+            check(form)
         except ConvtoolError as error:
             mistake = mistake or error
         else:

@@ -5,19 +5,18 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from convtool.batch.inputs import STANDARD_STREAM
+from convtool.batch.outcome import Outcome
 from convtool.batch.plan import outputs_of
 from convtool.batch.recipe import Job, Recipe
 from convtool.batch.resume import check_existing
-from convtool.batch.writing import Outcome, open_output
+from convtool.batch.tables import tabulated
 from convtool.cli.messages import FAILED, complain, line
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, describe
-from convtool.files import table
 from convtool.files.stamp import PLACES
 
 
@@ -61,8 +60,12 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
     total, started = sum(len(job.frames) for job in jobs), time.monotonic()
     prints_paths = not (options["quiet"] or options["json"])
     counts: Counter[str] = Counter()
+    prints_table = False
     if recipe.destination.is_table:
-        outcomes = _tabulated(outcomes, recipe, options["json"], prints_paths)
+        to_file = recipe.destination.table_path != STANDARD_STREAM
+        if to_file or not options["json"]:  # on standard output, the JSON takes the table's place
+            outcomes = tabulated(outcomes, recipe)
+        prints_table = prints_paths and to_file
     bar = _progress_bar(total) if total > 1 and sys.stderr.isatty() and not options["quiet"] else None
     for outcome in outcomes:
         counts["failed" if outcome.error else "skipped" if outcome.skipped else "done"] += 1
@@ -81,6 +84,8 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
             _print(text)
         if bar is not None and not bar.update() and covers_bar:
             bar.refresh()
+    if prints_table and counts["done"]:
+        _print(recipe.destination.table_path)
     if bar is not None:
         bar.close()
         counts["not started"] = max(0, total - counts.total())
@@ -109,29 +114,3 @@ def _record(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:
     if outcome.skipped:
         return source | {"output": output, "skipped": True}
     return source | {"output": output, "shape": [1, *outcome.shape], **(outcome.details or {})}
-
-
-def _tabulated(
-    outcomes: Iterable[Outcome], recipe: Recipe, as_json: bool, prints_path: bool
-) -> Iterator[Outcome]:
-    """Write each row as it passes. With no row at all there is no table."""
-    path = recipe.destination.table_path
-    if as_json and path == STANDARD_STREAM:
-        yield from outcomes
-        return
-    out: BinaryIO | None = None
-    columns = 0
-    with ExitStack() as stack:
-        for outcome in outcomes:
-            if not outcome.error:
-                if out is None:
-                    out, columns = stack.enter_context(open_output(path, recipe.overwrite)), outcome.shape[0]
-                    out.write(table.header(columns, recipe.top))
-                if outcome.shape[0] == columns:
-                    out.write(outcome.row)
-                else:
-                    error = f"it gives {outcome.shape[0]} values, but the table has {columns}; try --resize"
-                    outcome = Outcome(outcome.origin, error=error)
-            yield outcome
-    if out is not None and prints_path and path != STANDARD_STREAM:
-        _print(path)

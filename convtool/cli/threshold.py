@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from convtool.cli import options
+from convtool.cli.help import GroupedHelp
 
 
-@click.command("threshold")
+@click.command("threshold", cls=GroupedHelp)
 @click.option("--at", type=options.LEVEL, default="mean", help="The level. [default: each map's mean]")
 @options.flag("--binary", help="Set the values that are kept to 1.")
 @options.flag("--below", help="Keep what lies below the level instead.")

@@ -27,7 +27,7 @@ def _share_or_path(text: str) -> float | str:
     return text if os.path.exists(text) or text.strip("+-.%0123456789") else grammar.share(text)
 
 
-@click.command("train", epilog=layers_help())
+@click.command("train", cls=GroupedHelp, epilog=layers_help())
 @labelled.data
 @options.network
 @click.option(

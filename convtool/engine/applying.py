@@ -29,6 +29,21 @@ def select(source: Maps, maps: Sequence[int]) -> Maps:
     return apply_all(taking(maps, source.map_count), source)._replace(is_stored=source.is_stored)
 
 
+def beside(first: Maps, second: Maps) -> Maps:
+    """The maps of both, which are of one size."""
+
+    def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
+        return np.concatenate([first.read(start, stop), second.read(start, stop)], 1)
+
+    shape = (first.map_count + second.map_count, *first.shape[1:])
+    return first._replace(
+        shape=shape,
+        reader=read,
+        channels=first.channels.as_maps(),
+        is_stored=first.is_stored and second.is_stored,
+    )
+
+
 def apply(layer: Layer, source: Maps) -> Maps:
     shape, channels, passes = _plan(layer, source.shape, source.channels)
     maps = source._replace(channels=Channels())

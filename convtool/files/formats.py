@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
@@ -31,6 +32,7 @@ IMAGE_EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif", ".bmp"}
     | {".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".npy"}
 )
+WRITTEN_AS = {"JPEG": "jpg", "WebP": "webp", "TIFF": "tif", ".npy": "npy"}  # by the decoder's kind
 SMALL_BYTES = 4096
 TEXT_EXTENSIONS = (".txt", ".csv", ".tsv", ".json")
 
@@ -53,15 +55,22 @@ class InputFile(NamedTuple):
         return STACK_SIGNATURE.match(self.head(8)) is not None
 
 
-def open_decoder(file: InputFile) -> Decoder:
-    """To be closed by a `with`."""
+def own_format(file: InputFile) -> str:
+    """The file's format by its content, or PNG where convtool cannot write that."""
+    with suppress(OSError, ConvtoolError):
+        return WRITTEN_AS.get(_decoder_for(file.head(64), file).kind, "png")
+    return "png"  # reading it will say what is wrong
+
+
+def open_decoder(file: InputFile, as_picture: bool = False) -> Decoder:
+    """To be closed by a `with`. `as_picture` reads convtool's own grids as any other program would."""
     head = file.head(SMALL_BYTES)
     decoder = _decoder_for(head[:64], file)
     content = head if len(head) < SMALL_BYTES else file.content
     stream = open(file.path, "rb") if content is None else io.BytesIO(content)  # noqa: SIM115
     try:
         with parsing(decoder.kind):
-            return decoder(stream, file.path)
+            return decoder(stream, file.path, as_picture)
     except BaseException:
         stream.close()
         raise

@@ -17,6 +17,7 @@ from convtool.errors import ConvtoolError, parsing
 from convtool.files.nodata import as_sample, is_nodata
 from convtool.files.picture import Decoder, Picture
 from convtool.files.preparing import Loading
+from convtool.files.stack import Stack
 from convtool.terms import Shape, dimensions
 
 
@@ -41,9 +42,18 @@ def loaded_form(decoder: Decoder, frame: int, loading: Loading) -> Form:
     return loading.form_after(stored_form(decoder, frame, loading))
 
 
-def decode(decoder: Decoder, frame: int) -> Picture:
+def decode(decoder: Decoder, frame: int, calibrated: bool = False) -> Picture:
+    """The calibration is read only for an output that will hold it."""
     with parsing(decoder.kind):
-        return with_equal_planes_noted(decoder.decode(frame))
+        picture = with_equal_planes_noted(decoder.decode(frame))
+        if not calibrated:
+            return picture
+        return picture._replace(channels=picture.channels._replace(calibration=decoder.calibration(frame)))
+
+
+def stacks(decoder: Decoder) -> list[Stack]:
+    with parsing(decoder.kind):
+        return decoder.stacks()
 
 
 def with_equal_planes_noted(picture: Picture) -> Picture:
@@ -74,17 +84,22 @@ def stack(pictures: Sequence[Picture]) -> Picture:
 
 
 def to_maps(picture: Picture, loading: Loading, workers: Workers) -> Maps:
-    maps = _to_floats(picture, loading, workers)
+    maps = _to_floats(with_nodata(picture, loading), loading, workers)
     maps = apply_all(loading.layers(maps.form), maps)
     return storing.stored(maps) if loading.resize and loading.resize != picture.samples.shape[2:] else maps
 
 
+def with_nodata(picture: Picture, loading: Loading) -> Picture:
+    """With the user's word on missing pixels in place of the file's."""
+    if isinstance(loading.nodata, str):
+        return picture._replace(missing=None, channels=picture.channels._replace(nodata=None))
+    if loading.nodata is None:
+        return picture
+    return picture._replace(channels=picture.channels._replace(nodata=loading.nodata))
+
+
 def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
     channels, white = picture.channels, np.float32(picture.full_scale)
-    if isinstance(loading.nodata, str):
-        picture, channels = picture._replace(missing=None), channels._replace(nodata=None)
-    elif loading.nodata is not None:
-        channels = channels._replace(nodata=loading.nodata)
     divisor, is_image = loading.divide_by or picture.full_scale, channels.is_picture or channels.brightness
     gain = loading.white if is_image and not loading.divide_by else 1
     channels = channels._replace(

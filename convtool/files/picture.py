@@ -1,13 +1,16 @@
 """What every decoder hands over: samples in their stored type, and what they mean."""
 
 from functools import cache
+from itertools import groupby
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Channels, Form
 from convtool.errors import ConvtoolError
-from convtool.files.orientation import upright
+from convtool.files.exif import upright
+from convtool.files.stack import Stack, plain_stack
 from convtool.terms import Shape
 
 
@@ -21,6 +24,30 @@ class Picture(NamedTuple):
     missing: np.ndarray | None = None  # bool (N, 1 or C, H, W), from a mask
     codes: np.ndarray | None = None  # what to compare with the nodata value, such as a palette's indices
 
+    def channel(self, number: int) -> "Picture":
+        """One stored plane, as a picture of its own."""
+        missing = None if self.missing is None else self.missing[:, number % self.missing.shape[1], None]
+        ranges = None if self.ranges is None else self.ranges[number, None]
+        samples, channels = self.samples[:, number, None], Channels(nodata=self.channels.nodata)
+        return self._replace(samples=samples, channels=channels, missing=missing, ranges=ranges)
+
+    def may_miss_pixels(self) -> bool:
+        is_marked = self.missing is not None or self.channels.nodata is not None
+        return is_marked or (self.samples.dtype.kind == "f" and bool(np.isnan(self.samples.max())))
+
+    def is_transparent(self) -> bool:
+        return self.may_miss_pixels() or (self.alpha is not None and self.alpha.min() < self.full_scale)
+
+    def with_mask_as_alpha(self) -> "Picture":
+        if self.missing is None:
+            return self
+        return self._replace(alpha=np.where(self.missing, 0, self.full_scale).astype(self.samples.dtype))
+
+    def pixels(self) -> np.ndarray:
+        """(H, W, S), with alpha last."""
+        planes = [each[0].transpose(1, 2, 0) for each in (self.samples, self.alpha) if each is not None]
+        return planes[0] if len(planes) == 1 else np.dstack(planes)
+
 
 class Decoder:
     """One open file. Only `form` and `decode` read pixels."""
@@ -28,8 +55,8 @@ class Decoder:
     kind = "image"
     is_stack = False  # every frame is data, not just the first
 
-    def __init__(self, stream: BinaryIO, name: str) -> None:
-        self.stream, self.name = stream, name
+    def __init__(self, stream: BinaryIO, name: str, as_picture: bool = False) -> None:
+        self.stream, self.name, self.as_picture = stream, name, as_picture
         self.read_header()
 
     def __enter__(self) -> Self:
@@ -53,6 +80,17 @@ class Decoder:
 
     def decode(self, frame: int) -> Picture:
         raise NotImplementedError
+
+    def calibration(self, frame: int) -> Calibration:
+        return Calibration()
+
+    def stacks(self) -> list[Stack]:
+        """Every frame, in the runs that belong together."""
+        return [plain_stack(list(run)) for _, run in groupby(range(self.frame_count()), self.shape)]
+
+    def files_beside(self) -> list[str]:
+        """Other files that bear on how this one is read."""
+        return []
 
 
 @cache

@@ -13,8 +13,8 @@ from typing import BinaryIO, NamedTuple
 
 from isal import isal_zlib
 
-from convtool.files.array_output import NPY_BLANKS
-from convtool.files.png_stream import chunk
+from convtool.files.encoders.npy import NPY_BLANKS
+from convtool.files.encoders.png_stream import chunk
 
 FIELDS = struct.Struct(">IQI")  # recipe, source, content
 PIECE_BYTES = 1 << 18  # stays in cache between reading and summing
@@ -50,6 +50,9 @@ PLACES = {
     "png": Place(lambda text: chunk(b"tEXt", b"convtool stamp\0" + text), before_last=12),
     "npy": Place(_as_blanks, over=NPY_BLANKS),
     "tif": Place(lambda text: b"convtool stamp " + text),
+    "jpg": Place(lambda text: b"\xff\xfe\0\x31convtool stamp " + text, before_last=2),
+    "webp": Place(lambda text: b"convtool stamp " + text),
+    "html": Place(lambda text: b"<!-- convtool stamp %s -->\n" % text),
     "svg": Place(lambda text: b"<!-- convtool stamp %s -->\n" % text),
     "pdf": Place(lambda text: b"%% convtool stamp %s\n" % text),
 }

@@ -99,6 +99,7 @@ class Median(EachMap):
     """Keeps the size, with the edge repeated, as `scipy.ndimage.median_filter` does in `nearest` mode."""
 
     size: Pair = (3, 3)
+    skips_nan: bool = False
 
     def __post_init__(self) -> None:
         limits.check("the median's side", max(self.size), limits.MEDIAN_SIDE)
@@ -111,4 +112,4 @@ class Median(EachMap):
         return Sliding("same", border="edge").window(self.size, shape[1:])
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        return median(x, self.size, (1, 1), upper=True)
+        return median(x, self.size, (1, 1), upper=True, absent=np.isnan(x) if self.skips_nan else None)

@@ -25,8 +25,7 @@ def choose_model(
 ) -> tuple[Model, list[str]]:
     """Also returns the files that it reads. The last two are for `read_model`."""
     if net is not None and path is None:
-        blueprint, files = read_network(net, seed, weights)
-        return blueprint, files + ([] if weights is None else [weights])
+        return read_network(net, seed, weights)
     if net is not None or path is None:
         raise ConvtoolError("give either --net, such as --net 'conv:4,3 relu pool:2', or --model FILE")
     if weights is not None:

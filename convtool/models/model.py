@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.channels import PICTURE, Channels
-from convtool.engine.maps import Maps
+from convtool.engine.applying import apply_all
+from convtool.engine.maps import STRIP_BYTES, Maps, from_array
 from convtool.engine.result import Result
+from convtool.engine.workers import SERIAL
 from convtool.errors import unknown
 from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost, Layer, Window
@@ -57,6 +59,25 @@ class Model:
             raise unknown("layer", name, self.names())
         return name
 
+    def resolve_all(self, names: Sequence[str]) -> list[str]:
+        """From `--layer`, in the model's order."""
+        if "all" in names:
+            return self.names()
+        order = {name: at for at, name in enumerate(self.names() if len(names) > 1 else ())}
+        return sorted(dict.fromkeys(map(self.resolve, names)), key=lambda name: order.get(name, -1))
+
+    def scores_name(self) -> str:
+        """The class scores before the softmax or sigmoid that ends the model, or its result if none does."""
+        *earlier, last = self.names()
+        return earlier[-1] if earlier and last.startswith(("softmax", "sigmoid")) else last
+
+    def is_sigmoid(self, name: str) -> bool:
+        """Whether this stage is a probability, if it is a single value."""
+        return name == self.final_name() and self.scores_name() != name
+
+    def class_names(self, name: str) -> Sequence[str]:
+        return tuple(self.labels) if name in (self.final_name(), self.scores_name()) else ()
+
     def is_flat(self, name: str) -> bool:
         raise NotImplementedError
 
@@ -79,6 +100,22 @@ class Model:
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         """These stages, which are given in order."""
         raise NotImplementedError
+
+    def run_shifted(self, image: Maps, layer: str, offsets: np.ndarray, last: str) -> np.ndarray:
+        """(M, K): the flat stage `last` of one image, with each of (M, C, 1, 1) offsets added to a layer."""
+        (result,) = self.evaluate(image, [layer])
+        maps, stages = result.whole().to_array(), self.stages_to(last, *image.form)
+        later = [stage.layer for stage in stages[len(self.stages_to(layer, *image.form)) :] if stage.layer]
+        group = max(1, STRIP_BYTES // maps.nbytes)
+
+        def run(first: int) -> np.ndarray:
+            return apply_all(later, from_array(maps + offsets[first : first + group], SERIAL)).to_array()
+
+        return np.concatenate(list(image.workers.map(run, range(0, len(offsets), group))))[:, 0, 0]
+
+    def last_dense(self, name: str) -> np.ndarray | None:
+        """The (K, C) weights that make this stage, where asking is far quicker than `run_shifted`."""
+        return None
 
     def adapt(self, loading: Loading) -> Loading:
         """With what the model needs, where the user has not said otherwise."""

@@ -53,8 +53,7 @@ class Network(Sequence[Layer]):
             layers[self.names.index(name)] = layers[self.names.index(name)].replace(**{key: array})
         return Network(tuple(layers), self.names)
 
-    def stages(self, shape: Shape) -> Iterator[Stage]:
-        field = Field()
+    def stages(self, shape: Shape, field: Field = Field()) -> Iterator[Stage]:  # noqa: B008
         for name, layer in zip(self.names, self.layers, strict=True):
             before, shape = shape, layer.output_shape(shape)
             field = field.through(layer.window(before) or EVERYTHING)

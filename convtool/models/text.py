@@ -17,12 +17,14 @@ TOKEN = re.compile(r"""#[^\n]*|((?:[^\s"'#]|"[^"]*"|'[^']*')+)|(["'])""")
 ITEM = re.compile(r"""(?:[^,"']|"[^"]*"|'[^']*')+""")
 
 CONV_KEYS = LAYERS["conv"].keys
+Defaults = dict[str, dict[str, Any]]  # by kind of layer, in place of the usual ones
 
 
 class Context(NamedTuple):
     weights: TensorFile | None
     folder: str  # of the network's file, where its kernel files are sought first
     files: list[str]  # that were read
+    defaults: Defaults
 
 
 def _conv_settings(items: list[str], context: Context) -> dict[str, Any]:
@@ -58,20 +60,27 @@ def _conv_settings(items: list[str], context: Context) -> dict[str, Any]:
 def _steps(kind: str, items: list[str], context: Context) -> list[Step]:
     keys = LAYERS[kind].keys
     settings = _conv_settings(items, context) if kind == "conv" else grammar.read_arguments(items, keys)
+    # Padding takes the place of a mode, and a global pool has neither a mode nor a stride.
+    defaults = {} if settings.get("size") == "global" else context.defaults.get(kind, {})
+    settings = defaults | ({"mode": None} if "padding" in settings else {}) | settings
     if "key" in keys:
         settings["weights"] = context.weights
     activation = settings.pop("activation", "none")
     return [step(kind, **settings)] + ([] if activation == "none" else [step(activation)])
 
 
-def read_network(text: str, seed: int, weights_path: str | None = None) -> tuple[Blueprint, list[str]]:
+def read_network(
+    text: str, seed: int, weights_path: str | None = None, defaults: Defaults | None = None
+) -> tuple[Blueprint, list[str]]:
     """From the text itself, or the name of a file that holds it. Also returns the files that it names."""
-    context = Context(None, "", [])
+    context = Context(None, "", [], defaults or {})
     if weights_path is not None:
         with about(weights_path):
             context = context._replace(weights=TensorFile(weights_path))
+        context.files.append(weights_path)
     if text not in LAYERS and "\0" not in text and os.path.exists(text):
-        context = context._replace(folder=os.path.dirname(text), files=[text])
+        context = context._replace(folder=os.path.dirname(text))
+        context.files.append(text)
         text = _read_file(text)
     elif re.fullmatch(r"[^\s:]*\.\w+", text):
         raise ConvtoolError(f"{text}: no such network file")

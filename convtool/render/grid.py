@@ -10,8 +10,10 @@ from convtool.engine.applying import apply, apply_all, select
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.files import grid_record
+from convtool.files.encoders.photos import check_size, write_photo
+from convtool.files.encoders.png_stream import PngStream, deflate_band
 from convtool.files.grid_record import GridLayout
-from convtool.files.png_stream import PngStream, deflate_band
+from convtool.files.picture import from_pixels
 from convtool.layers.resizing import enlarging, shrinking
 from convtool.render.scale import Scale, fit_scale, settled_rule
 from convtool.render.style import Style, palette
@@ -31,6 +33,18 @@ def write_png_grid(out: BinaryIO, result: Result, style: Style, layout: GridLayo
         grid_record.RANGES_KEY, grid_record.ranges_to_text(np.concatenate(painter.ranges), painter.losses)
     )
     png.end()
+
+
+def write_lossy_grid(out: BinaryIO, result: Result, style: Style, layout: GridLayout, kind: str) -> None:
+    """As JPEG or WebP, which hold no record of the maps."""
+    check_size(kind, layout.size)
+    painter, top = Painter(layout, style), 0
+    canvas = np.empty((*layout.size, layout.planes if painter.colours is None else 3), np.uint8)
+    for rows in painter.bands(
+        result, lambda rows: rows if painter.colours is None else painter.colours[rows]
+    ):
+        canvas[top : (top := top + len(rows))] = rows.reshape(len(rows), *canvas.shape[1:])
+    write_photo(out, kind, from_pixels(canvas), style.quality, result.source.workers)
 
 
 class Painter:

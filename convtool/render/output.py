@@ -2,9 +2,12 @@
 
 from typing import BinaryIO
 
+from convtool.engine.maps import byte_count
 from convtool.engine.result import Result
-from convtool.files.array_output import write_npy, write_tiff
-from convtool.render.grid import write_png_grid
+from convtool.files.encoders.npy import write_npy
+from convtool.files.stack import Stack
+from convtool.layers.channels import Take
+from convtool.render.grid import write_lossy_grid, write_png_grid
 from convtool.render.style import MOST_PIXELS, Style
 from convtool.terms import as_maps, dimensions
 
@@ -12,20 +15,32 @@ from convtool.terms import as_maps, dimensions
 def write_result(out: BinaryIO, result: Result, kind: str, style: Style, recipe: str) -> str | None:
     """Returns a note, if there is something that the user should know."""
     if kind == "npy":
-        write_npy(out, result.shape, result.blocks())
-    elif kind == "tif":
-        write_tiff(out, as_maps(result.shape), result.blocks())
-    else:
-        return _write_grid(out, result, style, recipe)
-    return None
-
-
-def _write_grid(out: BinaryIO, result: Result, style: Style, recipe: str) -> str | None:
+        write_npy(out, (1, *result.shape), result.blocks())
+        return None
+    if kind == "tif":
+        _write_tiff(out, result)
+        return None
     layout = style.layout(result.shape, result.channels, recipe)
-    write_png_grid(out, result, style, layout)
+    if kind == "png":
+        write_png_grid(out, result, style, layout)
+    else:
+        write_lossy_grid(out, result, style, layout, kind)
     if layout.shrunk and style.tile_size == "auto":
         return (
             f"tiles shrunk from {dimensions(layout.shape[1:])} to {dimensions(layout.tile)} to keep the "
             f"grid under {MOST_PIXELS // 10**6} megapixels; --tile-size full keeps every pixel"
         )
     return None
+
+
+def _write_tiff(out: BinaryIO, result: Result) -> None:
+    from convtool.files.encoders.tiff import tiff_output
+
+    planes = distinct_planes(result)
+    with tiff_output(out, "imagej", byte_count(planes.shape)) as output:
+        output.write_maps(Stack([0]), as_maps(planes.shape), result.channels, planes.blocks())
+
+
+def distinct_planes(result: Result) -> Result:
+    """The equal planes of a grey picture, once."""
+    return result.then([Take(range(0, result.map_count, 3))]) if result.channels.kind == "grey" else result

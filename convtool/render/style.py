@@ -10,7 +10,7 @@ from convtool import limits
 from convtool.channels import Channels
 from convtool.errors import unknown
 from convtool.files.grid_record import GridLayout
-from convtool.terms import DEFAULT_GAP, Pair, ScaleRule, Shape, as_maps
+from convtool.terms import DEFAULT_GAP, DEFAULT_QUALITY, MapChoice, Pair, ScaleRule, Shape, as_maps
 
 MOST_PIXELS = 80_000_000  # under the size at which Pillow, and many viewers, balk
 TINY_SIDE, ENLARGED_SIDE = 32, 96
@@ -22,6 +22,9 @@ class Style(NamedTuple):
     gap: int = DEFAULT_GAP
     cmap: str | None = None
     tile_size: str | int = "auto"
+    maps: MapChoice | None = None
+    overlay: bool = False
+    quality: int = DEFAULT_QUALITY
 
     def draws_colour(self, channels: Channels) -> bool:
         return channels.is_picture and self.cmap is None

@@ -46,7 +46,10 @@ def test_json_lines(cli, mixed):
         "input": "in/a_good.jpg",
         "output": "a_good_filter.png",
         "shape": [1, 2, 32, 42],
-        "maps": [pytest.approx({"min": each.min(), "mean": each.mean(), "max": each.max()}) for each in maps],
+        "maps": [
+            pytest.approx({"name": str(at), "min": each.min(), "mean": each.mean(), "max": each.max()})
+            for at, each in enumerate(maps)
+        ],
     }
     assert list(cut) == ["input", "error"]
 
@@ -77,17 +80,17 @@ REWRITING = """
 from convtool.batch import work
 from convtool.cli.main import main
 
-writing = work.write_outputs
+writing = work.write_maps
 
 
-def rewrite_and_write(recipe, job, *rest):
-    if job.file.path == "in/1.npy":
+def rewrite_and_write(files, *rest):
+    if files.job.file.path == "in/1.npy":
         open("in/1.npy", "wb").close()  # as np.save begins
         open("in/3.npy", "wb").close()
-    return writing(recipe, job, *rest)
+    return writing(files, *rest)
 
 
-work.write_outputs = rewrite_and_write
+work.write_maps = rewrite_and_write
 main()
 """
 

@@ -150,3 +150,21 @@ def test_a_folder_that_is_no_model_is_named(cli, files, words):
 @pytest.mark.parametrize("name", ["hf:", "hf:resnet", "hf:../x", "hf:a/b/c"])
 def test_a_malformed_name_is_refused(cli, name):
     assert "hf:OWNER/NAME" in cli.error("run", CAT, "--model", name)
+
+
+@pytest.mark.parametrize(
+    ("options", "layer", "target"),
+    [([], "layer4", 285), (["--class", "tabby", "--layer", "layer4.0"], "layer4.0", 281)],
+)
+def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target):
+    (module, x), seen = resnet, []
+    module.get_submodule(layer).register_forward_hook(lambda _, inputs, maps: seen.append(maps))
+    (gradient,) = torch.autograd.grad(module(x)[0, target], seen)
+    expected = (gradient.mean((2, 3), keepdim=True) * seen[0]).sum(1, keepdim=True).relu().detach()
+    heat = cli.maps("heatmap", CAT, "--model", f"hf:{RESNET}", *options)
+    np.testing.assert_allclose(heat, expected / expected.max(), atol=0.01)
+
+
+def test_classes_are_named(cli, torch):
+    header, row = cli.text("run", CAT, "--model", f"hf:{RESNET}", "--top", 1).splitlines()
+    assert header == "file,class1,label1,score1" and row.split(",")[1:3] == ["285", "Egyptian cat"]

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from convtool import limits
+from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Form
 from convtool.errors import ConvtoolError
-from convtool.files.array_output import NPY_BLANKS
+from convtool.files.encoders.npy import NPY_BLANKS
 from convtool.files.picture import (
     Decoder,
     Picture,
@@ -79,6 +80,9 @@ class Npy(Decoder):
         bits = max(high, -low).bit_length()
         full_scale = min(2 ** (8 if bits <= 8 else max(bits, 16)) - 1, full_scale_of(self.dtype))
         return from_pixels(array.astype(np.uint8) if low >= 0 and bits <= 8 else array, full_scale)
+
+    def calibration(self, frame: int) -> Calibration:
+        return Calibration(array_shape=self.stored if self.frame_count() == 1 else self.frame_shape)
 
     def _read(self, first: int, count: int) -> np.ndarray:
         """Not mapped, since a file that is then rewritten would end the process."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from convtool import limits
+from convtool.calibration import Calibration
 from convtool.files.decoders.damage import rests_on, trailing_zeros
-from convtool.files.decoders.pillow import PillowDecoder
+from convtool.files.decoders.pillow import PillowDecoder, calibration_in
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
@@ -74,6 +75,9 @@ class Heic(_Heif):
         image = self.frames[frame]
         pixels = np.asarray(image)[:, : image.size[0]]
         return from_pixels(pixels, 2 ** image.info["bit_depth"] - 1, premultiplied=image.premultiplied_alpha)
+
+    def calibration(self, frame: int) -> Calibration:
+        return calibration_in(self.frames[frame].info)
 
 
 class Avif(_Heif, PillowDecoder):

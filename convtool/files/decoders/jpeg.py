@@ -6,6 +6,7 @@ from itertools import takewhile
 import numpy as np
 import simplejpeg
 
+from convtool.calibration import Calibration
 from convtool.errors import ConvtoolError
 from convtool.files.decoders.colours import from_cmyk
 from convtool.files.decoders.jpeg_segments import (
@@ -17,12 +18,20 @@ from convtool.files.decoders.jpeg_segments import (
     segments,
 )
 from convtool.files.decoders.pillow import PillowDecoder
-from convtool.files.orientation import EXIF_HEADER, orientation_in, upright_shape
+from convtool.files.exif import (
+    EXIF_HEADER,
+    PROFILE_HEADER,
+    XMP_HEADER,
+    completed,
+    orientation_in,
+    upright_shape,
+)
 from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
 LAYOUTS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
-APP1, APP2 = 0xE1, 0xE2
+APP0, APP1, APP2 = 0xE0, 0xE1, 0xE2
+SAMPLINGS = {0x22: "420", 0x21: "422"}  # by how many luma samples share one of colour, across and down
 
 
 class Jpeg(PillowDecoder):
@@ -54,25 +63,46 @@ class Jpeg(PillowDecoder):
             pixels = from_cmyk(np.subtract(top, pixels, out=pixels), top)  # JPEG stores 0 for full ink
         return from_pixels(pixels, top, chosen.orientation)
 
+    def calibration(self, frame: int) -> Calibration:
+        chosen = self._frame(frame)
+        jfif = b"".join(chosen.bodies(APP0, b"JFIF\0")[:1]).ljust(7, b"\0")
+        unit, across, down = struct.unpack_from(">BHH", jfif, 2)
+        return completed(
+            Calibration(
+                profile=b"".join(piece[2:] for piece in sorted(chosen.bodies(APP2, PROFILE_HEADER))),
+                resolution=(down, across),
+                unit={1: "inch", 2: "cm"}.get(unit, ""),
+                coding=SAMPLINGS.get(chosen.sampling, ""),
+                exif=chosen.exif,
+                xmp=b"".join(chosen.bodies(APP1, XMP_HEADER)[:1]),
+            )
+        )
+
 
 class _Frame:
     def __init__(self, content: bytes) -> None:
         self.content = content
-        parts = list(takewhile(lambda part: part.marker != SCAN, segments(content)))
+        self.parts = parts = list(takewhile(lambda part: part.marker != SCAN, segments(content)))
         header = next((part for part in parts if part.marker in FRAME_HEADERS), None)
         if header is None:
             raise ValueError("it has no frame header")
         self.is_progressive = header.marker in PROGRESSIVE
-        self.bits, self.height, self.width, self.samples = struct.unpack_from(">BHHB", content, header.start)
+        self.bits, self.height, self.width, self.samples, self.sampling = struct.unpack_from(
+            ">BHHBxB", content, header.start
+        )
         if self.samples not in LAYOUTS:
             raise ConvtoolError(f"unsupported JPEG of {self.samples} samples a pixel; save it as TIFF")
-        exifs = [
-            part for part in parts if part.marker == APP1 and content.startswith(EXIF_HEADER, part.start)
-        ]
-        self.orientation = orientation_in(content[exifs[0].start : exifs[0].stop]) if exifs else 1
-        self.lists_others = any(
-            part.marker == APP2 and content.startswith(b"MPF\0", part.start) for part in parts
+        self.exif = b"".join(self.bodies(APP1, EXIF_HEADER)[:1])
+        self.orientation, self.lists_others = orientation_in(self.exif), bool(self.bodies(APP2, b"MPF\0"))
+
+    def bodies(self, marker: int, header: bytes) -> list[bytes]:
+        """Of the segments of one kind, after the words that open them."""
+        found = (
+            part
+            for part in self.parts
+            if part.marker == marker and self.content.startswith(header, part.start)
         )
+        return [self.content[part.start + len(header) : part.stop] for part in found]
 
     def pixels(self) -> np.ndarray:
         if self.is_progressive:

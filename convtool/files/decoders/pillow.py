@@ -2,11 +2,12 @@
 
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convtool.files.orientation import orientation_in, upright_shape
+from convtool.calibration import Calibration
+from convtool.files.exif import completed, orientation_in, upright_shape
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
@@ -45,6 +46,18 @@ class PillowDecoder(Decoder):
         self._seek(frame)
         pixels = pixels_of(self.image, plain_mode(self.image))
         return from_pixels(pixels, orientation=self.orientation())
+
+    def calibration(self, frame: int) -> Calibration:
+        return calibration_in(self.image.info)
+
+
+def calibration_in(info: dict[Any, Any]) -> Calibration:
+    """From what Pillow, or one of its plugins, knows of an image."""
+    profile, exif, xmp = (bytes(info.get(key) or b"") for key in ("icc_profile", "exif", "xmp"))
+    dpi = info.get("dpi")
+    return completed(
+        Calibration(profile, resolution=dpi and dpi[::-1], unit="inch" if dpi else "", exif=exif, xmp=xmp)
+    )
 
 
 def plain_mode(image: "Image") -> str:

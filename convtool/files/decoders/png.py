@@ -8,17 +8,19 @@ from itertools import islice
 import numpy as np
 from imagecodecs import png_decode
 
+from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Form
 from convtool.files import grid_record
 from convtool.files.decoders import apng
 from convtool.files.decoders.png_chunks import chunks, decode_chunks, key_of, text_of
-from convtool.files.orientation import orientation_in, upright_shape
+from convtool.files.encoders.png_stream import GREY, PALETTE, RGB
+from convtool.files.exif import XMP_KEY, completed, orientation_in, upright_shape
 from convtool.files.picture import Decoder, Picture, from_pixels
-from convtool.files.png_stream import GREY, PALETTE, RGB
 from convtool.terms import Shape
 
 HEX_EXIF = "Raw profile type exif"
-TEXT_KEYS = (HEX_EXIF, grid_record.LAYOUT_KEY, grid_record.RANGES_KEY)
+TEXT_KEYS = (HEX_EXIF, grid_record.LAYOUT_KEY, grid_record.RANGES_KEY, XMP_KEY)
+COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP")
 GRID_PLANES = {(8, GREY): 1, (8, PALETTE): 1, (8, RGB): 3}  # by depth and colour type
 
 # libpng remarks on every interlaced file, and Python prints what no handler takes.
@@ -30,7 +32,7 @@ class Png(Decoder):
 
     def read_header(self) -> None:
         self.texts: dict[str, str] = {}
-        self.orientation, self.frames, self.transparent = 1, 0, False
+        self.exif, self.frames, self.transparent = b"", 0, False
         self.animation: Iterator[np.ndarray] | None = None
         self.next_frame = 0
         for kind, content in chunks(self.stream, unread=(b"IDAT", b"fdAT")):
@@ -43,15 +45,15 @@ class Png(Decoder):
             elif kind == b"tRNS":
                 self.transparent = True
             elif kind == b"eXIf":
-                self.orientation = orientation_in(content)
+                self.exif = content
             elif kind in (b"tEXt", b"zTXt", b"iTXt") and (key := key_of(content)) in TEXT_KEYS:
                 self.texts[key] = text_of(kind, content)
         self.width, self.height, self.depth, self.colour_type = struct.unpack_from(">IIBB", self.header)
-        if HEX_EXIF in self.texts and self.orientation == 1:
+        if HEX_EXIF in self.texts and not self.exif:
             # ImageMagick keeps EXIF as hexadecimal text, under three lines of heading.
-            self.orientation = orientation_in(bytes.fromhex("".join(self.texts[HEX_EXIF].split("\n")[3:])))
-        self.grid = None
-        if grid_record.LAYOUT_KEY in self.texts:
+            self.exif = bytes.fromhex("".join(self.texts[HEX_EXIF].split("\n")[3:]))
+        self.orientation, self.grid = orientation_in(self.exif) if self.exif else 1, None
+        if grid_record.LAYOUT_KEY in self.texts and not self.as_picture:
             plain = self.orientation == 1 and not self.transparent
             planes = GRID_PLANES.get((self.depth, self.colour_type)) if plain else None
             self.grid = grid_record.layout_to_read(self.texts, (self.height, self.width), planes)
@@ -75,6 +77,21 @@ class Png(Decoder):
             pixels //= 255 // top  # libpng stretched them to 8 bits
             return from_pixels(pixels, top, self.orientation)
         return from_pixels(pixels, orientation=self.orientation)
+
+    def calibration(self, frame: int) -> Calibration:
+        found = dict(chunks(self.stream, unread=(b"IDAT", b"fdAT")))
+        across, down, in_metres = struct.unpack(">II?", found.get(b"pHYs", bytes(9)))
+        per_unit = 0.0254 if in_metres else 1
+        return completed(
+            Calibration(
+                profile=text_of(b"zTXt", found[b"iCCP"]).encode("latin-1") if b"iCCP" in found else b"",
+                colour_chunks=tuple((kind, found[kind]) for kind in COLOUR_CHUNKS if kind in found),
+                resolution=(down * per_unit, across * per_unit),
+                unit="inch" if in_metres else "",
+                exif=self.exif,
+                xmp=self.texts.get(XMP_KEY, "").encode("latin-1"),
+            )
+        )
 
     def _still(self) -> np.ndarray:
         self.stream.seek(0)

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from imagecodecs import png_decode
 
-from convtool.files.png_stream import SIGNATURE
+from convtool.files.encoders.png_stream import SIGNATURE
 
 MOST_TEXT_BYTES = 64 << 20
 

@@ -1,24 +1,32 @@
 """TIFF of any depth and layout, through tifffile."""
 
 import logging
+import os
 from functools import cached_property, reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Channels, Form
 from convtool.errors import ConvtoolError
+from convtool.files import maps_record
 from convtool.files.decoders import tiff_bands
 from convtool.files.decoders.pillow import PillowDecoder, pixels_of
 from convtool.files.decoders.tiff_bands import GREYS, Extras
+from convtool.files.decoders.tiff_calibration import calibration_of
 from convtool.files.decoders.tiff_colours import colour_model
 from convtool.files.decoders.tiff_damage import check_chain, check_pixels, check_tags
 from convtool.files.decoders.tiff_frames import Frames, read_pixels
+from convtool.files.decoders.tiff_stacks import described_stacks, without_maps
+from convtool.files.exif import upright, upright_shape
+from convtool.files.maps_record import MapsRecord, read_record
 from convtool.files.nodata import as_sample
-from convtool.files.orientation import upright, upright_shape
 from convtool.files.picture import Picture, from_pixels, require_real
+from convtool.files.stack import Stack, plain_stack
 from convtool.terms import Shape
 
 DNG_VERSION_TAG = 50706
@@ -45,10 +53,44 @@ class Tiff(PillowDecoder):
         return Frames(self.file)
 
     def frame_count(self) -> int:
-        return self.frames.count
+        return self.frames.count if self.map_pages is None else len(self.map_pages)
+
+    @cached_property
+    def record(self) -> MapsRecord | None:
+        return None if self.as_picture else read_record(self.file.pages.first.tags.valueof(maps_record.TAG))
+
+    @cached_property
+    def map_pages(self) -> np.ndarray | None:
+        """(frames, planes), in a stack of convtool's own whose maps are its channels."""
+        if self.record is None or self.record.planes == 1 or self.file.pages.first.samplesperpixel > 1:
+            return None
+        planes = self.record.planes
+        return np.concatenate([stack.frames[0] * planes + stack.pages(planes) for stack in self.stacks()])
+
+    def stacks(self) -> list[Stack]:
+        described = described_stacks(self.file, self.frames.count)
+        if self.record and self.record.planes > 1 and self.file.pages.first.samplesperpixel == 1:
+            return without_maps(described, self.record.planes)
+        alike = groupby(range(self.frames.count), self._likeness)
+        return described or [plain_stack(list(run)) for _, run in alike]
+
+    def files_beside(self) -> list[str]:
+        return [path for ending in (".aux.xml", ".msk") if os.path.isfile(path := self.name + ending)]
+
+    def _likeness(self, frame: int) -> object:
+        """A page with a place or a mask of its own stands alone."""
+        page = self._page(frame)
+        return frame if page.is_geotiff or self.frames[frame].mask is not None else page.hash
+
+    def calibration(self, frame: int) -> Calibration:
+        page = self._page(frame)
+        own = calibration_of(page, self._extras(page).mask is not None)
+        # Some writers give a stack's profile only once.
+        return own._replace(profile=own.profile or (self.calibration(0).profile if frame else b""))
 
     def _page(self, frame: int) -> Any:
-        page = self.file.pages[self.frames[frame].page]
+        plane = frame if self.map_pages is None else int(self.map_pages[frame, 0])
+        page = self.file.pages[self.frames[plane].page].aspage()  # reading the axes leaves bare frames
         check_tags(page)
         return page
 
@@ -66,9 +108,11 @@ class Tiff(PillowDecoder):
             raise ConvtoolError("unsupported kind of TIFF sample; save it as plain pages of 8, 16 or 32 bits")
         require_real(page.dtype)
         _, height, width = upright_shape(page.imagelength, page.imagewidth, _orientation(page))
-        return max(3, page.samplesperpixel), height, width
+        return self.record.map_count if self.record else max(3, page.samplesperpixel), height, width
 
     def form(self, frame: int, shape: Shape) -> Form:
+        if self.record:
+            return Form(shape, self.record.channels)
         page = self._page(frame)
         bands = len(self._extras(page).bands)
         count = bands + (1 if bands and page.photometric in GREYS else 3)
@@ -77,6 +121,8 @@ class Tiff(PillowDecoder):
     def decode(self, frame: int) -> Picture:
         page = self._page(frame)
         extras, nodata = self._extras(page), tiff_bands.nodata_of(page, self.name)
+        if self.record:
+            return _with_nodata(self._own_maps(frame, self.record), nodata)
         if page.photometric == PHOTOMETRIC.YCBCR and _needs_libtiff(page):
             check_pixels(page)
             self.image.seek(page.index)
@@ -87,6 +133,21 @@ class Tiff(PillowDecoder):
         picture = _with_nodata(_picture(page, pixels, extras), nodata)
         missing = self._missing(frame, page, pixels, extras)
         return picture if missing is None else picture._replace(missing=_planes(page, missing))
+
+    def _own_maps(self, frame: int, record: MapsRecord) -> Picture:
+        planes = [
+            self.frames[at] for at in ([frame] if self.map_pages is None else self.map_pages[frame].tolist())
+        ]
+        maps = np.concatenate(
+            [read_pixels(self.file.pages[at.page].aspage(), at.place).transpose(2, 0, 1) for at in planes]
+        )
+        if len(maps) != record.planes:
+            raise ValueError("its record of maps does not add up")
+        if record.kind == "grey" and len(maps) == 1:
+            return Picture(maps[None], channels=record.channels._replace(equal_planes=True))
+        return Picture(
+            maps.repeat(3, 0)[None] if record.kind == "grey" else maps[None], channels=record.channels
+        )
 
     def _missing(self, frame: int, page: Any, pixels: np.ndarray, extras: Extras) -> np.ndarray | None:
         own = self.frames[frame].mask

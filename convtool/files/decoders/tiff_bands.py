@@ -9,14 +9,15 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from convtool.errors import ConvtoolError, about, parsing
 from convtool.files.decoders.tiff_colours import colour_model
-from convtool.files.decoders.tiff_damage import NODATA_TAG, check_pixels, check_tags
+from convtool.files.decoders.tiff_damage import check_pixels, check_tags
 from convtool.files.decoders.tiff_frames import read_pixels
+from convtool.files.georeferencing import KEYS, MATRIX, NODATA_TAG, PIXEL_SCALE, RPC, TIE_POINTS
 from convtool.files.nodata_text import recorded_nodata
 from convtool.files.picture import full_scale_of
 
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-GEOREFERENCING_TAGS = (33550, 33922, 34264, 34735, 50844)  # scale, tie points, matrix, keys, RPC
+GEOREFERENCING_TAGS = (PIXEL_SCALE, TIE_POINTS, MATRIX, KEYS, RPC)
 
 
 class Extras(NamedTuple):

@@ -9,8 +9,8 @@ from tifffile import COMPRESSION
 
 from convtool.files.decoders.jpeg_segments import segments
 from convtool.files.decoders.webp import SPARE_BYTES, WebP
+from convtool.files.georeferencing import NODATA_TAG
 
-NODATA_TAG = 42113
 # Tags that say how to read the pixels. 0 is what zeroing leaves of any tag.
 VITAL_TAGS = frozenset(
     {0, 254, 256, 257, 258, 259, 262, 266, 273, 274, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325}

@@ -14,7 +14,7 @@ from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, listing, unknown
 from convtool.files.preparing import Loading
-from convtool.models.graphs import operators
+from convtool.models.graphs import costs, operators
 from convtool.models.graphs.intake import Intake
 from convtool.models.graphs.kernels import bank_in, convolution_in
 from convtool.models.graphs.layout import Layouts
@@ -26,6 +26,7 @@ from convtool.models.model import Model, Stage
 from convtool.terms import Pair, Shape
 
 TRIAL_SIZE = (224, 224)  # to learn the rank of a tensor, where the graph neither gives it nor fixes a size
+SHARED_PIXELS = 160 * 160  # below this, more threads gain little, and can change the last bit of a result
 
 
 class GraphModel(Model):
@@ -43,6 +44,7 @@ class GraphModel(Model):
         self.preparation, self.labels = read_notes(outline.metadata, self._intake.preparation)
         self.channels, self.size, self.white = self.preparation[:3]
         self.files = self._runtime.files
+        self._dense: dict[str, np.ndarray | None] = {}
         self._stages: dict[tuple[Shape, str | None], list[Stage]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -135,7 +137,10 @@ class GraphModel(Model):
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         for name, values in zip(names, self.run(source.to_array(), names, source.workers), strict=True):
-            yield Result(from_array(values, source.workers, Channels(rectified=self._is_rectified(name))))
+            channels = source.channels.spanned_by(values.shape[1:], source.shape)
+            yield Result(
+                from_array(values, source.workers, channels._replace(rectified=self._is_rectified(name)))
+            )
 
     def _is_rectified(self, name: str) -> bool:
         node = self._outline.maker_before(self._tensor(name), operators.HELPERS | operators.POOLS)
@@ -149,6 +154,20 @@ class GraphModel(Model):
         return self._run_each(
             len(images), lambda at: self._feed(images[at]), images.shape[2:], names, workers
         )
+
+    def run_shifted(self, image: Maps, layer: str, offsets: np.ndarray, last: str) -> np.ndarray:
+        return self.run_changed(image.to_array()[0], layer, offsets, [last], True, image.workers)[0]
+
+    def last_dense(self, name: str) -> np.ndarray | None:
+        if name not in self._dense:
+            node = self._outline.maker_before(self._tensor(name), operators.HELPERS | {"Add"})
+            source = costs.weights_of(node) if node and node.operator in ("Gemm", "MatMul") else None
+            if node is None or source is None or source in self._outline.flowing:
+                self._dense[name] = None
+            else:
+                weights = np.asarray(self._runtime.constants([source])[0], np.float32)
+                self._dense[name] = weights if node.integer("transB") else weights.T
+        return self._dense[name]
 
     def run_changed(
         self,
@@ -191,9 +210,10 @@ class GraphModel(Model):
         names: Sequence[str],
         workers: Workers,
     ) -> list[np.ndarray]:
-        """One image at a time, so that no result depends on its neighbours. A lone one gets every core."""
+        """One image at a time, so that none depends on its neighbours. A large lone one gets every core."""
         tensors = [self._tensor(name) for name in names]
-        distinct, threads = list(dict.fromkeys(tensors)), workers.count if count == 1 else 1
+        distinct = list(dict.fromkeys(tensors))
+        threads = workers.count if count == 1 and math.prod(size) >= SHARED_PIXELS else 1
 
         def run_one(index: int) -> list[np.ndarray]:
             outputs = dict(zip(distinct, self._runtime.run(distinct, feed_for(index), threads), strict=True))

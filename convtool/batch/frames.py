@@ -1,0 +1,89 @@
+"""One frame's results, written as maps, figures or the picture itself."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import BinaryIO
+
+from convtool.batch.outcome import Outcome, details_of
+from convtool.batch.recipe import Wanted
+from convtool.batch.writing import Files
+from convtool.engine.maps import Maps
+from convtool.engine.result import Result
+from convtool.engine.workers import Workers
+from convtool.files import loading
+from convtool.files.encoders import table
+from convtool.files.encoders.photos import write_photo
+from convtool.files.picture import Picture
+from convtool.files.preparing import Loading
+from convtool.render.choosing import chosen
+from convtool.render.output import write_result
+from convtool.render.overlay import overlaid
+from convtool.render.scale import settled_rule
+from convtool.render.style import Style
+
+
+def write_picture(files: Files, picture: Picture, workers: Workers) -> Outcome:
+    ((wanted, (path,)),), recipe = files.outputs, files.recipe
+    picture = recipe.picture_after(picture, wanted.format, workers)
+    with files.open(wanted, path, 0, picture.samples.shape) as out:
+        write_photo(out, wanted.format, picture, recipe.style.quality, workers)
+    return files.outcome(picture.samples.shape[1:], None)
+
+
+def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
+    recipe, details = files.recipe, None
+    source = loading.to_maps(picture, recipe.loading, workers)
+    as_seen = cache(lambda: loading.to_maps(picture, Loading(nodata=recipe.loading.nodata), workers))
+    results = recipe.model.evaluate(source, [wanted.name for wanted, _ in files.outputs])
+    for (wanted, paths), everything in zip(files.outputs, results, strict=True):
+        result, style = (
+            everything if recipe.shows_stages else chosen(everything, recipe.style.maps),
+            recipe.style,
+        )
+        if is_reported := recipe.statistics and wanted is files.outputs[-1][0]:
+            result.measure_parts()
+        splits = recipe.split and wanted.format != "csv"
+        if splits and style.scale == "shared":
+            style = style._replace(scale=settled_rule(result, style.scale))
+        for index, (path, part) in enumerate(
+            zip(paths, result.singles() if splits else [result], strict=True)
+        ):
+            if files.is_done(wanted, path):
+                continue
+            with files.open(wanted, path, index, part.shape) as out:
+                if recipe.shows_stages:
+                    _write_stages(out, files, source, wanted)
+                elif note := _write_stage(out, files, part, wanted, style, as_seen):
+                    files.notes.append(f"{path}: {note}")
+        if is_reported:
+            names = result.channels.labels(result.map_count) if len(result.shape) == 3 else ()
+            details = details_of(result.statistics(), names)
+    return files.outcome(result.shape, details)
+
+
+def _write_stage(
+    out: BinaryIO, files: Files, result: Result, wanted: Wanted, style: Style, picture: Callable[[], Maps]
+) -> str | None:
+    recipe, name = files.recipe, str(files.origin)
+    if wanted.format != "csv":
+        result, style = overlaid(result, picture(), style) if style.overlay else (result, style)
+        return write_result(out, result, wanted.format, style, recipe.text(wanted.name))
+    (values,) = result.whole().to_array()
+    if len(result.shape) == 1:
+        out.write(table.header(values.size, recipe.ranking) + table.row(name, values.ravel(), recipe.ranking))
+    else:
+        out.write(table.map_header(result.channels.labels(len(values))))
+        out.writelines(table.map_rows(name, values))
+    return None
+
+
+def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted) -> None:
+    from convtool.render.figure import write_figure
+    from convtool.render.panels import panels_for
+
+    recipe = files.recipe
+    panels = panels_for(recipe.model, source, wanted.name, recipe.style)
+    write_figure(
+        out, wanted.format, os.path.basename(str(files.origin)), panels, recipe.ranking and recipe.ranking.top
+    )

@@ -1,0 +1,26 @@
+"""Class names, one a line."""
+
+from convtool import limits
+from convtool.errors import ConvtoolError, about
+
+MOST_BYTES = 16_000_000
+
+
+def read_labels(path: str) -> tuple[str, ...]:
+    with about(path), open(path, "rb") as stream:
+        content = stream.read(MOST_BYTES + 1)
+        limits.check("its size in bytes", len(content), MOST_BYTES)
+        try:
+            text = content.decode("utf-8-sig").strip()
+        except UnicodeDecodeError:
+            text = "\0"
+        if "\0" in text:
+            raise ConvtoolError("it is not UTF-8 text; save it as UTF-8")
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        if not lines:
+            raise ConvtoolError("it holds no names; write one a line")
+    # Teachable Machine writes each class's number before its name.
+    numbered = [line.split(maxsplit=1) for line in lines]
+    if all(len(words) == 2 and words[0].rstrip(":,") == str(at) for at, words in enumerate(numbered)):
+        return tuple(name for _, name in numbered)
+    return tuple(lines)
