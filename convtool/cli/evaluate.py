@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from convtool.cli import labelled, options
+from convtool.cli.help import GroupedHelp
 from convtool.cli.messages import as_failure, printable
 from convtool.terms import DEFAULT_SEED, FIGURE_FORMATS
 

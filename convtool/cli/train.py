@@ -10,6 +10,7 @@ import click
 
 from convtool import grammar
 from convtool.cli import labelled, options
+from convtool.cli.help import GroupedHelp
 from convtool.cli.messages import as_failure, complain, printable
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError
