@@ -20,6 +20,10 @@ MIDDLES = [
     "conv:3,4,stride=2,mode=same",
     "conv:3,3,dilation=2x3,mode=same",
     "conv:2,1",
+    # Wide enough for Winograd's short cut.
+    "conv:64,3",
+    "conv:48,5x4,mode=same,stride=1x2",
+    "conv:90,4x2,dilation=1x2,padding=3",
     "conv:2,3,per-channel",
     "conv:sobel",
     "conv:gaussian,1,stride=2,mode=same",

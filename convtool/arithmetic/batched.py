@@ -1,6 +1,6 @@
 """The unrolled correlation for training: a whole batch in each product, and the gradients.
 
-Shapes are (N, C, H, W) as everywhere; only the order in memory differs. Pixels lie as (C, H, W, N), so that
+Shapes are (N, C, H, W) as everywhere; only the order in memory differs. Pixels lie as (H, C, W, N), so that
 unrolling copies whole rows. Results lie as (h, w, N, F), so that pooling gets long runs too.
 """
 
@@ -12,14 +12,15 @@ import numpy as np
 from convtool.arithmetic.unrolled import Unrolled
 from convtool.terms import Shape
 
-BAND_BYTES = 1 << 19  # of unrolled windows at a time, which then stay in cache
+BAND_BYTES = 1 << 20  # of unrolled windows at a time, which then stay in cache
 FEWEST_POSITIONS = 512  # in a product, or repacking the weights would show
 TURNED_BYTES = 1 << 17
 
 
 def items_last(shape: Shape) -> np.ndarray:
-    """Zeros of (N, C, H, W) that lie as (C, H, W, N)."""
-    return np.zeros((*shape[1:], shape[0]), np.float32).transpose(3, 0, 1, 2)
+    """Zeros of (N, C, H, W) that lie as (H, C, W, N)."""
+    count, channels, height, width = shape
+    return np.zeros((height, channels, width, count), np.float32).transpose(3, 1, 0, 2)
 
 
 def copy_across(out: np.ndarray, source: np.ndarray) -> np.ndarray:
@@ -40,10 +41,14 @@ class Batched(Unrolled):
 
     def kernel_gradients(self, pixels: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At the weights and at the bias, from that at the result."""
+        total = self._matrix_gradient(pixels, gradient)
+        return total[:-1].reshape(*self.kernel, -1).transpose(3, 2, 0, 1), total[-1]
+
+    def _matrix_gradient(self, pixels: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         total = np.zeros_like(self.matrix)
         for rows, unrolled in self._unrolled(pixels):
-            total += unrolled @ _by_position(gradient, rows)
-        return total[:-1].reshape(*self.kernel, -1).transpose(3, 2, 0, 1), total[-1]
+            total += unrolled @ by_position(gradient, rows)
+        return total
 
     def pixel_gradient(self, shape: Shape, gradient: np.ndarray) -> np.ndarray:
         """Each window's gradient, added back to where its pixels came from."""
@@ -51,7 +56,7 @@ class Batched(Unrolled):
         windows = self._by_tap(out)
         for rows in self._bands(windows):
             band = windows[:, :, :, rows]
-            unrolled = (self.matrix[:-1] @ _by_position(gradient, rows).T).reshape(band.shape)
+            unrolled = (self.matrix[:-1] @ by_position(gradient, rows).T).reshape(band.shape)
             for tap in np.ndindex(self.kernel[:2]):
                 pixels = band[tap]
                 pixels += unrolled[tap]
@@ -71,12 +76,16 @@ class Batched(Unrolled):
         """Some output rows at a time, with their windows as the columns of a matrix."""
         windows = self._by_tap(pixels)
         for rows in self._bands(windows):
-            band = windows[:, :, :, rows]
-            unrolled = np.empty((len(self.matrix), math.prod(band.shape[3:])), np.float32)
-            unrolled[:-1].reshape(band.shape)[...] = band
-            unrolled[-1] = 1
-            yield rows, unrolled
+            yield rows, unroll(windows[:, :, :, rows], self.matrix.shape[:1])
 
 
-def _by_position(gradient: np.ndarray, rows: slice) -> np.ndarray:
+def unroll(windows: np.ndarray, rows: Shape) -> np.ndarray:
+    """A copy as one matrix or several. `rows` is its shape without the columns, and counts a last row of 1."""
+    unrolled = np.empty((*rows, windows.size // math.prod(rows[:-1]) // (rows[-1] - 1)), np.float32)
+    unrolled[..., :-1, :].reshape(windows.shape, copy=False)[...] = windows
+    unrolled[..., -1, :] = 1
+    return unrolled
+
+
+def by_position(gradient: np.ndarray, rows: slice) -> np.ndarray:
     return gradient[:, :, rows].transpose(2, 3, 0, 1).reshape(-1, gradient.shape[1])

@@ -9,6 +9,7 @@ from convtool import limits
 from convtool.arithmetic.batched import Batched
 from convtool.arithmetic.correlation import Correlation, per_channel
 from convtool.arithmetic.kernels import Kernels, dilated
+from convtool.arithmetic.winograd import batched_method
 from convtool.channels import Channels
 from convtool.errors import ConvtoolError
 from convtool.layers.channels import Gray, taking
@@ -85,23 +86,23 @@ class Convolution(Layer):
         return self._correlation((height, width), height).compute(x, (0, height), None)
 
     def forward_batch(self, x: np.ndarray) -> np.ndarray:
-        return self._batched(x.shape[1]).forward(x)
+        return self._batched(x.shape).forward(x)
 
     def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return self._batched(x.shape[1]).pixel_gradient(x.shape, gradient)
+        return self._batched(x.shape).pixel_gradient(x.shape, gradient)
 
     def gradients(self, x: np.ndarray, gradient: np.ndarray) -> dict[str, np.ndarray]:
         """Of a weight of (F, C, kh, kw), which is what random filters have."""
-        weight, bias = self._batched(x.shape[1]).kernel_gradients(x, gradient)
+        weight, bias = self._batched(x.shape).kernel_gradients(x, gradient)
         if self.sliding.per_channel:
             weight = np.einsum("fcchw->fchw", weight.reshape(len(self.weight), -1, *weight.shape[1:]))
             bias = bias.reshape(len(self.weight), -1).sum(1)
         return {"weight": weight if self.sliding.correlate else weight[..., ::-1, ::-1], "bias": bias}
 
-    def _batched(self, channels: int) -> Batched:
-        weights = self.full_weights(channels)
+    def _batched(self, shape: Shape) -> Batched:
+        weights = self.full_weights(shape[1])
         bias = None if self.bias is None else self.bias.repeat(len(weights) // len(self.bias))
-        return Batched(Kernels(weights, bias, self.sliding.stride, self.sliding.dilation))
+        return batched_method(Kernels(weights, bias, self.sliding.stride, self.sliding.dilation), shape)
 
     def prepare(self, shape: Shape, most_rows: int) -> Prepared:
         return self._correlation(self.window(shape).output_size(shape[1:]), most_rows)
