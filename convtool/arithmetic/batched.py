@@ -80,7 +80,7 @@ class Batched(Unrolled):
 
 
 def unroll(windows: np.ndarray, rows: Shape) -> np.ndarray:
-    """A copy as one matrix or several. `rows` is its shape without the columns, and counts a last row of 1."""
+    """A copy as one matrix or several. `rows` is its shape but for the columns, with a last row of 1."""
     unrolled = np.empty((*rows, windows.size // math.prod(rows[:-1]) // (rows[-1] - 1)), np.float32)
     unrolled[..., :-1, :].reshape(windows.shape, copy=False)[...] = windows
     unrolled[..., -1, :] = 1

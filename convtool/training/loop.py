@@ -11,6 +11,7 @@ import numpy as np
 from convtool.engine.maps import byte_count
 from convtool.engine.session import arithmetic
 from convtool.errors import ConvtoolError
+from convtool.models.model import Stage
 from convtool.models.network import Network
 from convtool.training import chain
 from convtool.training.loss import Score, class_weights, cross_entropy, means
@@ -20,9 +21,9 @@ from convtool.training.standardising import Standard
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-PIECE_MULTIPLY_ADDS = 48_000_000  # with fewer, threads spend their time waiting for Python
+PIECE_MULTIPLY_ADDS = 96_000_000  # with fewer, threads spend their time waiting for Python
 PIECE_BYTES = 48 << 20
-MOST_PIECES = 8
+MOST_PIECES, FEWEST_IN_A_PIECE = 8, 16
 USUAL_STEPS, USUAL_RATE = 1500, 0.01
 SNAPSHOTS = 32
 
@@ -82,14 +83,7 @@ class Training:
         self.epochs = settings.epochs or min(60, max(5, round(USUAL_STEPS / self.steps_per_epoch)))
         self.learning_rate = settings.learning_rate or USUAL_RATE * min(1, math.sqrt(self.batch_size / 128))
 
-        work = self.batch_size * sum(stage.cost.multiply_adds for stage in stages)
-        # Each piece also pays for a gradient of every weight.
-        pieces = min(
-            MOST_PIECES, work / max(PIECE_MULTIPLY_ADDS, 100 * sum(stage.cost.parameters for stage in stages))
-        )
-        pieces = 2 ** round(math.log2(max(pieces, 2 if work > PIECE_MULTIPLY_ADDS else 1)))
-        most = PIECE_BYTES // sum(byte_count(stage.shape) for stage in stages)
-        self.piece_size = max(1, min(most, math.ceil(self.batch_size / pieces)))
+        self.piece_size = _piece_size(stages, self.batch_size)
 
         self.history: list[Epoch] = []
         self.snapshots: list[tuple[float, np.ndarray]] = []  # the first weights, after so many epochs
@@ -184,6 +178,18 @@ class Training:
                 f"the loss stopped being finite in epoch {epoch}; "
                 f"try a --learning-rate below {self.learning_rate:g}"
             )
+
+
+def _piece_size(stages: Sequence[Stage], batch_size: int) -> int:
+    work = batch_size * sum(stage.cost.multiply_adds for stage in stages)
+    # Each piece also pays for a gradient of every weight.
+    least_work = max(PIECE_MULTIPLY_ADDS, 100 * sum(stage.cost.parameters for stage in stages))
+    worthwhile = min(MOST_PIECES, work / least_work, batch_size / FEWEST_IN_A_PIECE)
+    pieces = 2 ** round(math.log2(max(worthwhile, 2 if 3 * work > PIECE_MULTIPLY_ADDS else 1)))
+    most = PIECE_BYTES // sum(byte_count(stage.shape) for stage in stages)
+    while batch_size > pieces * max(1, most):
+        pieces *= 2
+    return math.ceil(batch_size / pieces)
 
 
 def _runs(items: np.ndarray, length: int) -> list[np.ndarray]:
