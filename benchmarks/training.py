@@ -93,10 +93,8 @@ def race(commands, out, rounds):
     ours = summarise(timings["convtool"]).seconds
     for name, runs in timings.items():
         seconds, megabytes = summarise(runs)
-        print(
-            f"  {name:14} {seconds:6.2f} s {megabytes:6.0f} MB {accuracies[name]:7.2%} {seconds / ours:5.2f}x",
-            flush=True,
-        )
+        measures = f"{seconds:6.2f} s {megabytes:6.0f} MB {accuracies[name]:7.2%} {seconds / ours:5.2f}x"
+        print(f"  {name:14} {measures}", flush=True)
 
 
 def training_commands(job, work, out, python):

@@ -1,7 +1,7 @@
 """Train a network in PyTorch, as fast as its CPU allows: DATA.npz NETWORK EPOCHS BATCH OUT
 
-The data stays in one tensor of bytes, with no loader. Maps are channels-last, pools come before their ReLUs, and
-Adam is fused.
+The data stays in one tensor of bytes, with no loader. Maps are channels-last, pools come before
+their ReLUs, and Adam is fused.
 """
 
 import math

@@ -23,7 +23,7 @@ from convtool.files.preparing import Loading
 Value = TypeVar("Value")
 Complain = Callable[[str], None]
 TINY_FILE_BYTES = 16_000  # the time for these goes to Python itself, which threads cannot share
-TASK_BYTES, STACK_BYTES = 1 << 18, 1 << 20
+TASK_BYTES, GROUP_BYTES = 1 << 18, 1 << 20
 
 
 def form_of(picture: Picture) -> Form:
@@ -31,18 +31,18 @@ def form_of(picture: Picture) -> Form:
     return Form((count, *picture.samples.shape[2:]), picture.channels)
 
 
-class Stack(NamedTuple):
+class Group(NamedTuple):
     """Images that are stored alike."""
 
     picture: Picture
     labels: np.ndarray
     names: Sequence[str]
 
-    def cut(self, most: int) -> Iterator["Stack"]:
+    def cut(self, most: int) -> Iterator["Group"]:
         for first in range(0, len(self.labels), most):
             items = slice(first, first + most)
             picture = self.picture._replace(samples=self.picture.samples[items])
-            yield Stack(picture, self.labels[items], self.names[items])
+            yield Group(picture, self.labels[items], self.names[items])
 
 
 class Data:
@@ -51,7 +51,7 @@ class Data:
     white: float = 1  # what white is to a model that is trained on them
     inputs: Sequence[Input] = ()
 
-    def map(self, task: Callable[[Stack], Value], workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Group], Value], workers: Workers) -> Iterator[Value]:
         """In order."""
         raise NotImplementedError
 
@@ -102,14 +102,14 @@ class Folders(Data):
         self.inputs = [source for name in self.classes for source in found[name]]
         self.labels = [label for label, name in enumerate(self.classes) for _ in found[name]]
 
-    def map(self, task: Callable[[Stack], Value], workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Group], Value], workers: Workers) -> Iterator[Value]:
         usual_size = max(1, sum(source.size for source in self.inputs) // len(self.inputs))
         step = max(1, TASK_BYTES // usual_size)
 
         def work(first: int) -> tuple[list[Value], list[tuple[str, str]]]:
             failures: list[tuple[str, str]] = []
             files = range(first, min(first + step, len(self.inputs)))
-            return [task(stack) for stack in _stacked(self._singles(files, failures))], failures
+            return [task(group) for group in _grouped(self._singles(files, failures))], failures
 
         workers = SERIAL if usual_size < TINY_FILE_BYTES else workers
         for values, failures in workers.map(work, range(0, len(self.inputs), step)):
@@ -117,21 +117,21 @@ class Folders(Data):
                 self.reading.leave_out(*failure)
             yield from values
 
-    def _singles(self, files: range, failures: list[tuple[str, str]]) -> Iterator[Stack]:
+    def _singles(self, files: range, failures: list[tuple[str, str]]) -> Iterator[Group]:
         for at in files:
             try:
                 for name, _, picture in self.reading.frames(self.inputs[at]):
-                    yield Stack(picture, np.array([self.labels[at]]), [name])
+                    yield Group(picture, np.array([self.labels[at]]), [name])
             except (ConvtoolError, OSError) as error:
                 failures.append((self.inputs[at].file.path, describe(error)))
 
 
-def _stacked(singles: Iterator[Stack]) -> Iterator[Stack]:
+def _grouped(singles: Iterator[Group]) -> Iterator[Group]:
     for _, alike in groupby(singles, lambda each: loading.stacking_key(each.picture)):
         for first in alike:
-            others = islice(alike, STACK_BYTES // first.picture.samples.nbytes)  # noqa: B031
+            others = islice(alike, GROUP_BYTES // first.picture.samples.nbytes)  # noqa: B031
             pictures, labels, names = zip(first, *others, strict=True)
-            yield Stack(loading.stack(pictures), np.concatenate(labels), [name for (name,) in names])
+            yield Group(loading.stack(pictures), np.concatenate(labels), [name for (name,) in names])
 
 
 class Arrays(Data):
@@ -148,11 +148,11 @@ class Arrays(Data):
                 self.classes, labels = _as_classes(labels, len(images))
         if picture.samples.dtype.kind == "f":
             self.white = picture.full_scale
-        self.whole = Stack(picture, labels, [f"x_{part}[{at}]" for at in range(len(labels))])
+        self.whole = Group(picture, labels, [f"x_{part}[{at}]" for at in range(len(labels))])
 
-    def map(self, task: Callable[[Stack], Value], workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Group], Value], workers: Workers) -> Iterator[Value]:
         return workers.map(
-            task, list(self.whole.cut(1 + STACK_BYTES // self.whole.picture.samples[0].nbytes))
+            task, list(self.whole.cut(1 + GROUP_BYTES // self.whole.picture.samples[0].nbytes))
         )
 
 

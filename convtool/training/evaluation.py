@@ -15,7 +15,7 @@ from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.models.model import Model
 from convtool.render.confusion import MOST_MISTAKES, Mistake
-from convtool.training.data import Data, Reading, Stack, form_of
+from convtool.training.data import Data, Reading, Group, form_of
 from convtool.training.samples import UNMARKED
 from convtool.training.strokes import Strokes, class_name
 
@@ -60,9 +60,9 @@ def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Worker
     if not model.is_flat(model.final_name()):
         raise ConvtoolError("the model gives maps, not one class; to judge it on marked pixels, add --masks")
 
-    def judge(stack: Stack) -> list[tuple[Stack, np.ndarray]]:
-        with about(stack.names[0]):
-            largest = model.check(*reading.loading.form_after(form_of(stack.picture)))
+    def judge(group: Group) -> list[tuple[Group, np.ndarray]]:
+        with about(group.names[0]):
+            largest = model.check(*reading.loading.form_after(form_of(group.picture)))
             return [
                 (
                     part,
@@ -73,27 +73,27 @@ def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Worker
                         .reshape(len(part.labels), -1)
                     ),
                 )
-                for part in stack.cut(1 + STRIP_BYTES // largest)
+                for part in group.cut(1 + STRIP_BYTES // largest)
             ]
 
     found, mistakes = None, list[Mistake]()
-    for stack, chances in (each for pairs in data.map(judge, workers) for each in pairs):
+    for group, chances in (each for pairs in data.map(judge, workers) for each in pairs):
         if found is None:
             classes, numbers = match_classes(data.classes, model, chances.shape[1])
             found = Evaluation(classes, np.zeros((len(classes), len(classes)), np.int64))
         if chances.shape[1] != len(classes):
             raise ConvtoolError(
-                f"{stack.names[0]} gives {chances.shape[1]} scores, not {len(classes)}; pass --resize"
+                f"{group.names[0]} gives {chances.shape[1]} scores, not {len(classes)}; pass --resize"
             )
-        truth, guesses, usable = numbers[stack.labels], chances.argmax(1), np.isfinite(chances).all(1)
+        truth, guesses, usable = numbers[group.labels], chances.argmax(1), np.isfinite(chances).all(1)
         for at in np.flatnonzero(~usable).tolist():
-            reading.leave_out(stack.names[at], "its scores are not finite")
+            reading.leave_out(group.names[at], "its scores are not finite")
         np.add.at(found.confusion, (truth[usable], guesses[usable]), 1)
         for at in np.flatnonzero(usable & (truth != guesses)).tolist():
             if len(mistakes) < MOST_MISTAKES or chances[at].max() > mistakes[-1].confidence:
                 names = classes[truth[at]], classes[guesses[at]]
                 mistakes.append(
-                    Mistake(stack.names[at], *names, float(chances[at].max()), _thumbnail(stack.picture, at))
+                    Mistake(group.names[at], *names, float(chances[at].max()), _thumbnail(group.picture, at))
                 )
                 mistakes = sorted(mistakes, key=lambda each: -each.confidence)[:MOST_MISTAKES]
     if found is None or not found.total:

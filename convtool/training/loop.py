@@ -185,7 +185,7 @@ def _piece_size(stages: Sequence[Stage], batch_size: int) -> int:
     # Each piece also pays for a gradient of every weight.
     least_work = max(PIECE_MULTIPLY_ADDS, 100 * sum(stage.cost.parameters for stage in stages))
     worthwhile = min(MOST_PIECES, work / least_work, batch_size / FEWEST_IN_A_PIECE)
-    pieces = 2 ** round(math.log2(max(worthwhile, 2 if 3 * work > PIECE_MULTIPLY_ADDS else 1)))
+    pieces = 1 << round(math.log2(max(worthwhile, 2 if 3 * work > PIECE_MULTIPLY_ADDS else 1)))
     most = PIECE_BYTES // sum(byte_count(stage.shape) for stage in stages)
     while batch_size > pieces * max(1, most):
         pieces *= 2

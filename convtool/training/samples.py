@@ -17,7 +17,7 @@ from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.models.network import Network
 from convtool.terms import dimensions
-from convtool.training.data import Data, Reading, Stack, form_of
+from convtool.training.data import Data, Reading, Group, form_of
 
 UNMARKED = -1
 SMALLER = "try a smaller --resize, or fewer images"
@@ -42,7 +42,7 @@ class _Piece(NamedTuple):
 def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Samples, Form]:
     """Where every image is grey, there is one channel."""
     pieces, size = list[_Piece](), 0
-    for piece in data.map(lambda stack: _prepared(stack, reading.loading), workers):
+    for piece in data.map(lambda group: _prepared(group, reading.loading), workers):
         for name in piece.not_finite:
             reading.leave_out(name, "it has missing pixels")
         pieces.append(piece)
@@ -63,8 +63,8 @@ def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Sample
     return joined(parts), form
 
 
-def _prepared(stack: Stack, how: Loading) -> _Piece:
-    picture = stack.picture
+def _prepared(group: Group, how: Loading) -> _Piece:
+    picture = group.picture
     stored = form_of(picture)
     form = how.form_after(stored)
     planes = slice(1 if form.channels.equal_planes else None)
@@ -72,9 +72,9 @@ def _prepared(stack: Stack, how: Loading) -> _Piece:
     keeps_range &= how.white == 1 and how.divide_by is None and (stored.shape[0] in (1, 3) or not how.gray)
     unit = 1 / picture.full_scale
     if keeps_range and _is_as_stored(picture, how):
-        return _Piece(Samples(picture.samples[:, planes], stack.labels, unit), form, stack.names[0])
+        return _Piece(Samples(picture.samples[:, planes], group.labels, unit), form, group.names[0])
     parts, not_finite = [], []
-    for part in stack.cut(1 + STRIP_BYTES // byte_count(form.shape)):
+    for part in group.cut(1 + STRIP_BYTES // byte_count(form.shape)):
         values = to_maps(part.picture, how, SERIAL).to_array()[:, planes]
         finite = np.isfinite(values).all((1, 2, 3))
         not_finite += [part.names[at] for at in np.flatnonzero(~finite).tolist()]
@@ -82,7 +82,7 @@ def _prepared(stack: Stack, how: Loading) -> _Piece:
         if keeps_range:
             levels = np.rint(values.clip(0, 1) * picture.full_scale).astype(picture.samples.dtype)
         parts.append(Samples(levels, labels, unit) if keeps_range else Samples(values, labels))
-    return _Piece(joined(parts), form, stack.names[0], not_finite)
+    return _Piece(joined(parts), form, group.names[0], not_finite)
 
 
 def _is_as_stored(picture: Picture, how: Loading) -> bool:
