@@ -15,7 +15,7 @@ from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.models.model import Model
 from convtool.render.confusion import MOST_MISTAKES, Mistake
-from convtool.training.data import Data, Reading, Group, form_of
+from convtool.training.data import Data, Group, Reading, form_of
 from convtool.training.samples import UNMARKED
 from convtool.training.strokes import Strokes, class_name
 

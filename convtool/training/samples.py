@@ -17,7 +17,7 @@ from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.models.network import Network
 from convtool.terms import dimensions
-from convtool.training.data import Data, Reading, Group, form_of
+from convtool.training.data import Data, Group, Reading, form_of
 
 UNMARKED = -1
 SMALLER = "try a smaller --resize, or fewer images"
