@@ -4,7 +4,6 @@ python benchmarks/models.py [--rounds 7]
 """
 
 import argparse
-import compileall
 import subprocess
 import sys
 import tempfile
@@ -12,8 +11,6 @@ from pathlib import Path
 
 import inputs
 from timing import CONVTOOL, alternate
-
-import convtool
 
 MODELS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
 PEER = [sys.executable, Path(__file__).parent / "peers" / "classify.py"]
@@ -39,7 +36,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     rounds = parser.parse_args().rounds
-    compileall.compile_dir(Path(convtool.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         work, cat = Path(folder), inputs.SAMPLES / "chelsea.png"
         sources = {"one photo": cat, "100 photos": inputs.photos(work / "photos", 100, (480, 640))}
@@ -51,9 +47,29 @@ def main():
             for job, source in sources.items():
                 timings = alternate(commands_for(name, exported, source), work / "out", rounds)
                 print(f"{name}, {job}")
-                for who, (seconds, megabytes) in timings.items():
+                for who, (seconds, megabytes, _) in timings.items():
                     speed = timings["onnxruntime"].seconds / seconds
                     print(f"  {who:<16} {seconds:6.2f} s {megabytes:6.0f} MB {speed:5.2f}x")
+            heat = {
+                "convtool": [
+                    CONVTOOL,
+                    "heatmap",
+                    cat,
+                    "--model",
+                    f"hf:{name}",
+                    "-o",
+                    work / "out" / "heat.png",
+                ],
+                "pytorch": [
+                    sys.executable,
+                    PEER[1].with_name("gradcam.py"),
+                    name,
+                    cat,
+                    work / "out" / "heat.png",
+                ],
+            }
+            ours, theirs = alternate(heat, work / "out", rounds).values()
+            print(f"{name}, a heat map: {ours.seconds:.2f} s, PyTorch {theirs.seconds:.2f} s")
 
 
 if __name__ == "__main__":

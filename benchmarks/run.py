@@ -4,7 +4,6 @@ python benchmarks/run.py [--jobs TEXT...] [--peers NAME...] [--rounds 7] [--char
 """
 
 import argparse
-import compileall
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +12,8 @@ import inputs
 import numpy as np
 import peer_commands
 from PIL import Image
-from timing import CONVTOOL, HOPELESS, alternate, time_once
+from timing import CONVTOOL, compare
 
-import convtool
 from convtool.banks.choice import BankChoice
 from convtool.banks.random import Draws
 from convtool.terms import DEFAULT_SEED
@@ -83,40 +81,19 @@ def commands_for(job, work, out):
 
 
 def result_in(out):
-    """The last output as numbers on a scale of 0 to 255, and the size of them all."""
-    paths = sorted(out.iterdir())
-    if paths[-1].suffix == ".csv":
-        values = np.loadtxt(paths[-1], delimiter=",", skiprows=1, usecols=range(1, 11)) * 1e4
-    else:
-        with Image.open(paths[-1]) as image:
-            values = np.asarray(image, np.int16)
-    return values, sum(path.stat().st_size for path in paths) / 1e6
+    """The last output as numbers on a scale of 0 to 255."""
+    if (path := max(out.iterdir())).suffix == ".csv":
+        return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 11)) * 1e4
+    with Image.open(path) as image:
+        return np.asarray(image, np.int16)
 
 
 def measure(job, work, peers, rounds):
-    out, first, sizes = work / "out", {}, {}
+    commands = commands_for(job, work, work / "out")
     commands = {
-        name: each
-        for name, each in commands_for(job, work, out).items()
-        if name == "convtool" or not peers or name in peers
+        name: each for name, each in commands.items() if name == "convtool" or not peers or name in peers
     }
-    for name, command in commands.items():
-        fastest = min((timing.seconds for other, timing in first.items() if other != "convtool"), default=100)
-        if timing := time_once(command, out, most_seconds=max(10, 2 * HOPELESS * fastest)):
-            values, sizes[name] = result_in(out)
-            if name == "convtool":
-                expected = values
-            if values.shape != expected.shape or np.abs(values - expected).max() > MOST_LEVELS_APART:
-                raise SystemExit(f"{job.name}: {name} and convtool disagree")
-            first[name] = timing
-    fastest = min(timing.seconds for name, timing in first.items() if name != "convtool")
-    close = {
-        name: commands[name]
-        for name, timing in first.items()
-        if name == "convtool" or timing.seconds < HOPELESS * fastest
-    }
-    timings = first | alternate(close, out, rounds)
-    return {name: timings.get(name) for name in commands}, sizes
+    return compare(commands, work / "out", rounds, result_in, lambda apart: apart.max() <= MOST_LEVELS_APART)
 
 
 def draw_chart(path, ratios):
@@ -142,14 +119,11 @@ def main():
     parser.add_argument("--work", type=Path, help="keep the inputs in this folder")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
-    compileall.compile_dir(Path(convtool.__file__).parent, quiet=1)  # as an install does
     names, ratios = [*peer_commands.SCRIPTS, "vips", "ImageMagick"], {}
     print("| Job | Speed | convtool | " + " | ".join(names) + " | Peak MB | Output MB |\n|---|" + "--:|" * 10)
     with tempfile.TemporaryDirectory() as scratch:
         for job in (job for job in JOBS if any(text in job.name for text in options.jobs)):
-            timings, sizes = measure(
-                job, (options.work or Path(scratch)).resolve(), options.peers, options.rounds
-            )
+            timings = measure(job, (options.work or Path(scratch)).resolve(), options.peers, options.rounds)
             ours = timings["convtool"]
             best = min(filter(timings.get, names), key=timings.get)
             ratios[job.name] = timings[best].seconds / ours.seconds, best
@@ -159,7 +133,7 @@ def main():
             ]
             memory, output = (
                 f"{ours.megabytes:.0f} ({timings[best].megabytes:.0f})",
-                f"{sizes['convtool']:.2f} ({sizes[best]:.2f})",
+                f"{ours.output_megabytes:.2f} ({timings[best].output_megabytes:.2f})",
             )
             print(
                 "|",

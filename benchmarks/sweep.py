@@ -9,6 +9,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import imagecodecs
 import inputs
 import numpy as np
 import tifffile
@@ -16,6 +17,15 @@ from PIL import Image
 from timing import CONVTOOL, alternate
 
 DEEP = "conv:16,3,mode=same relu " * 8
+REFLECTING, WRAPPING = (f"conv:box,mode=same,border={border} " * 16 for border in ("reflect", "wrap"))
+THRESHOLDS = "conv:4,3 threshold "
+SHORT_NAMES = {
+    DEEP: "DEEP",
+    REFLECTING: "REFLECT",
+    WRAPPING: "WRAP",
+    THRESHOLDS * 8: "CUT8",
+    THRESHOLDS * 4: "CUT4",
+}
 COMMANDS = [
     "filter 1.2mp.jpg",
     "filter 12mp.jpg",
@@ -56,9 +66,36 @@ COMMANDS = [
     "filter 1.2mp.jpg --filters 64 --size 7 --figure",
     "filter 24mp.jpg --threshold mean --figure",
     "filter 24mp.jpg --filters 64 --size 7 --figure",
+    "filter 16bit.png",
+    "filter 4mp.npy -k gaussian:25",
+    "filter gaps.npy -k gaussian:25",
+    f"run 20mp.npy --net '{REFLECTING}'",
+    f"run 20mp.npy --net '{WRAPPING}'",
+    f"run 20mp.npy --net '{THRESHOLDS * 4}'",
+    f"run 20mp.npy --net '{THRESHOLDS * 8}'",
+    "filter small-maps.npy -k sobel --format npy",
+    "filter 12mp.jpg -k sobel --combine magnitude --threshold otsu",
+    "filter 12mp.jpg --scale 1%",
+    "filter 12mp.jpg --format jpg",
+    "filter 12mp.jpg -k sobel --overlay",
+    "filter 1.2mp.jpg -k sobel --format csv",
+    "pool 12mp.jpg --size 64 --method std --format csv",
+    "pool 12mp.jpg --size 8 --method median",
+    "apply 12mp.png -k unsharp:2",
+    "apply alpha.png -k gaussian:3",
+    "apply 16bit.tif -k gaussian:3",
+    "apply 1.2mp.jpg --net median:15",
+    "filter 1.2mp.jpg --filters 64 --size 7 --format html",
+    "convert 64mb.txt",
     "filter 2000/",
     "filter 20000/",
 ]
+
+
+def grey(size):
+    return inputs.mosaic(size)[..., 1] / np.float32(255)
+
+
 MAKERS = {
     "1.2mp.jpg": lambda path: inputs.photo(path, (950, 1265)),
     "12mp.jpg": lambda path: inputs.photo(path, (3000, 4000)),
@@ -71,6 +108,19 @@ MAKERS = {
     "nan.npy": lambda path: np.save(
         path, np.where((x := inputs.mosaic((3000, 4000))[..., 1]) == 99, np.nan, x / np.float32(255))
     ),
+    "16bit.png": lambda path: path.write_bytes(
+        imagecodecs.png_encode(inputs.mosaic((3000, 4000)).astype(np.uint16) * 257, level=1)
+    ),
+    "alpha.png": lambda path: Image.fromarray(np.dstack([x := inputs.mosaic((3000, 4000)), x[..., 0]])).save(
+        path, compress_level=1
+    ),
+    "4mp.npy": lambda path: np.save(path, grey((2000, 2000))),
+    "gaps.npy": lambda path: np.save(
+        path, np.where(np.arange(2000) % 700 == 300, np.nan, grey((2000, 2000)))
+    ),
+    "20mp.npy": lambda path: np.save(path, grey((4000, 5000))),
+    "small-maps.npy": lambda path: np.save(path, grey((512 * 56, 56)).reshape(512, 56, 56)),
+    "64mb.txt": lambda path: np.savetxt(path, grey((3000, 3000)), "%.4f"),
     "2000/": lambda path: inputs.digits(path, 2000),
     "20000/": lambda path: inputs.digits(path, 20_000),
 }
@@ -86,8 +136,10 @@ def main():
             (timing,) = alternate(
                 {"": [CONVTOOL, *words, "-o", "out/"]}, Path("out").absolute(), rounds=3
             ).values()
+            for net, name in SHORT_NAMES.items():
+                command = command.replace(net, name)
             print(
-                f"| `{command.replace(DEEP, 'DEEP')}` | {timing.seconds:.2f} | {timing.megabytes:.0f} |",
+                f"| `{command}` | {timing.seconds:.2f} | {timing.megabytes:.0f} |",
                 flush=True,
             )
 

@@ -1,5 +1,6 @@
 """Time whole processes in turn."""
 
+import compileall
 import os
 import shutil
 import signal
@@ -10,6 +11,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import convtool
+
+compileall.compile_dir(Path(convtool.__file__).parent, quiet=1)  # as an install does
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the peers; convtool sees to its own
 CONVTOOL = Path(sys.executable).with_name("convtool")
 HOPELESS = 3  # a peer this many times slower than the fastest is timed only once
@@ -18,6 +22,7 @@ HOPELESS = 3  # a peer this many times slower than the fastest is timed only onc
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
+    output_megabytes: float
 
 
 def time_once(command, out, most_seconds=None):
@@ -39,12 +44,18 @@ def time_once(command, out, most_seconds=None):
             file=sys.stderr,
         )
         return None
-    return Timing(seconds, int(memory.read_text()) * 1024 / 1e6)
+    return Timing(
+        seconds,
+        int(memory.read_text()) * 1024 / 1e6,
+        sum(path.stat().st_size for path in out.rglob("*")) / 1e6,
+    )
 
 
 def summarise(timings):
     return Timing(
-        statistics.median(each.seconds for each in timings), max(each.megabytes for each in timings)
+        statistics.median(each.seconds for each in timings),
+        max(each.megabytes for each in timings),
+        timings[0].output_megabytes,
     )
 
 
@@ -54,3 +65,22 @@ def alternate(commands, out, rounds):
         for name, command in commands.items():
             runs[name].append(time_once(command, out))
     return {name: summarise(timings) for name, timings in runs.items()}
+
+
+def compare(commands, out, rounds, result_in, is_close):
+    """Run each once and check that it agrees with convtool, which comes first. Then time those that are close."""
+    first = {}
+    for name, command in commands.items():
+        fastest = min((timing.seconds for other, timing in first.items() if other != "convtool"), default=100)
+        if timing := time_once(command, out, most_seconds=max(10, 2 * HOPELESS * fastest)):
+            values, first[name] = result_in(out), timing
+            if name == "convtool":
+                expected = values
+            if values.shape != expected.shape or not is_close(abs(values - expected)):
+                raise SystemExit(f"{name} and convtool disagree: {command}")
+    fastest = min(timing.seconds for name, timing in first.items() if name != "convtool")
+    close = [
+        name for name, timing in first.items() if name == "convtool" or timing.seconds < HOPELESS * fastest
+    ]
+    timings = first | alternate({name: commands[name] for name in close}, out, rounds)
+    return {name: timings.get(name) for name in commands}

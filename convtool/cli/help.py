@@ -18,7 +18,7 @@ class GroupedHelp(click.Command):
         records = {
             each.opts[-1].removeprefix("--"): record
             for each in self.get_params(ctx)
-            if (record := each.get_help_record(ctx))
+            if isinstance(each, click.Option) and (record := each.get_help_record(ctx))
         }
         sections = {
             heading: [name for name in names.split() if name in records]
