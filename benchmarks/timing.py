@@ -68,7 +68,7 @@ def alternate(commands, out, rounds):
 
 
 def compare(commands, out, rounds, result_in, is_close):
-    """Run each once and check that it agrees with convtool, which comes first. Then time those that are close."""
+    """Check that each agrees with convtool, which comes first. Then time those that come close."""
     first = {}
     for name, command in commands.items():
         fastest = min((timing.seconds for other, timing in first.items() if other != "convtool"), default=100)
