@@ -79,11 +79,16 @@ def _write_stage(
 
 
 def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted) -> None:
+    recipe, title = files.recipe, os.path.basename(str(files.origin))
+    subject = recipe.model, source, wanted.name, recipe.style, recipe.loading
+    top = recipe.ranking.top if recipe.ranking else None
+    if wanted.format == "html":
+        from convtool.render.page.writing import write_page
+
+        write_page(out, title, *subject, top)
+        return
     from convtool.render.figure import write_figure
     from convtool.render.panels import panels_for
 
-    recipe = files.recipe
-    panels = panels_for(recipe.model, source, wanted.name, recipe.style)
-    write_figure(
-        out, wanted.format, os.path.basename(str(files.origin)), panels, recipe.ranking and recipe.ranking.top
-    )
+    panels, note = panels_for(*subject, top, recipe.only)
+    write_figure(out, wanted.format, f"{title} ({note})" if note else title, panels, recipe.style.quality)

@@ -64,6 +64,7 @@ class Recipe(NamedTuple):
     wanted: Sequence[Wanted]
     split: bool = False
     figure: bool = False
+    only: tuple[str, ...] = ()  # the stages that a figure is to show, in place of all
     ranking: Ranking | None = None
     keep_metadata: bool = False
     statistics: bool = False
@@ -110,6 +111,7 @@ class Recipe(NamedTuple):
                 self.text(wanted.name),
                 wanted.format,
                 self.figure,
+                self.only,
                 self.ranking,
                 self.gives_picture,
                 self.keep_metadata,

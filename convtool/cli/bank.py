@@ -77,10 +77,11 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
     if (kind := FORMAT_OF.get(os.path.splitext(output)[1].lower(), "")) not in FIGURE_FORMATS:
         raise ConvtoolError("-o draws the kernels as .png, .svg or .pdf; `bank save` writes the numbers")
     from convtool.render.figure import write_figure
-    from convtool.render.panels import kernel_panel
+    from convtool.render.panels import bank_panel
 
-    panel = kernel_panel("kernels", bank.weights, bank.names, most=1024)
-    _write(output, given, lambda out: write_figure(out, kind, "", [panel], captions=len(panel.tiles) <= 64))
+    # A model's later layers may have three channels that are no colours.
+    panel = bank_panel(bank, in_colour=given["layer"] is None, is_one_layer=len(given["kernels"]) < 2)
+    _write(output, given, lambda out: write_figure(out, kind, "", [panel]))
 
 
 @command.command("save")

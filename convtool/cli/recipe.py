@@ -11,7 +11,7 @@ from convtool.cli.options import Options
 from convtool.errors import ConvtoolError
 from convtool.files.encoders.table import Ranking
 from convtool.models.model import Model
-from convtool.terms import GRID_FORMATS, Strongest
+from convtool.terms import DEFAULT_GAP, GRID_FORMATS, Strongest
 
 
 def recipe_of(command: str, model: Model, options: Options) -> Recipe:
@@ -45,6 +45,7 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
         statistics=options["json"],
         split=bool(options.get("split")),
         figure=figure,
+        only=tuple(layers) if figure and "all" not in (options.get("layers") or ()) else (),
         keep_metadata=bool(options.get("keep_metadata")),
         overwrite=options["overwrite"],
         skip_existing=options["skip_existing"],
@@ -63,6 +64,10 @@ def _clash(recipe: Recipe, options: Options) -> str | None:
         return "--overwrite and --skip-existing exclude each other"
     if recipe.split and recipe.shows_stages:
         return "--split writes a file for each map, and --figure or a page one for all; choose one"
+    if recipe.shows_stages and (style.tile_size != "auto" or style.gap != DEFAULT_GAP):
+        return "--tile-size and --gap are for grids; a figure or a page sizes its own tiles"
+    if destination.format == "html" and style.columns:
+        return "--columns is for grids and figures; a page fits its tiles to the screen"
     if recipe.ranking and not (
         recipe.shows_stages or (destination.format == "csv" and len(recipe.wanted) == 1)
     ):

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from convtool import limits
 from convtool.layers.convolution import Convolution
+from convtool.render.windows import OUTSIDE, taps_of
 from convtool.terms import Shape
 
 MOST_ENTRIES = 20_000_000
@@ -15,15 +16,10 @@ MOST_ENTRIES = 20_000_000
 
 def window_pixels(layer: Convolution, shape: Shape) -> np.ndarray:
     """(h, w, C, kh, kw): the flat index of the pixel under each tap of each window, or -1 for a zero."""
-    numbered, sliding = np.arange(1, math.prod(shape) + 1).reshape(shape), layer.sliding
-    window = layer.window(shape)
-    mode: Any = "constant" if sliding.border == "zero" else sliding.border
-    padded = np.pad(numbered, [(0, 0), *window.pads], mode) - 1
-    windows = np.lib.stride_tricks.sliding_window_view(padded, window.extent, (1, 2))
-    taps = windows[
-        :, :: sliding.stride[0], :: sliding.stride[1], :: sliding.dilation[0], :: sliding.dilation[1]
-    ]
-    return taps.transpose(1, 2, 0, 3, 4)
+    down, across = taps_of(layer, shape)
+    rows, columns = down.lines[:, None, None, :, None], across.lines[None, :, None, None, :]
+    pixels = (np.arange(shape[0])[:, None, None] * shape[1] + rows) * shape[2] + columns
+    return np.where((rows == OUTSIDE) | (columns == OUTSIDE), OUTSIDE, pixels)
 
 
 def as_matrix(layer: Convolution, shape: Shape) -> Any:

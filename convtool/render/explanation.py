@@ -1,4 +1,4 @@
-"""Every stage of a small input as aligned numbers, with the first window worked out."""
+"""Every stage of a small input as aligned numbers, with one window worked out."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from convtool.engine.applying import apply_all
-from convtool.engine.maps import from_array
-from convtool.engine.workers import SERIAL
 from convtool.errors import ConvtoolError
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
-from convtool.layers.layer import Layer
-from convtool.layers.pooling import Pooling
 from convtool.models.model import Stage
-from convtool.render.as_matrix import as_matrix, window_pixels
-from convtool.terms import Shape, dimensions
+from convtool.render.as_matrix import as_matrix
+from convtool.render.steps import Slide, Visit
+from convtool.render.windows import method_of
+from convtool.render.wording import TURNED, factor, is_turned, number
+from convtool.terms import Pair, Shape, dimensions
 
 LARGEST_SIDE = 64
 MOST_VALUES = 200_000
@@ -36,23 +34,26 @@ def check_small(shape: Shape, stages: Sequence[Stage]) -> None:
             raise ConvtoolError(f"{name} has {dimensions(size)} values, too many to print; try fewer filters")
 
 
-def explain(image: np.ndarray, stages: Sequence[Stage], as_dense: bool) -> Iterator[str]:
-    """Paragraphs, for a (C, H, W) input."""
+def explain(
+    image: np.ndarray, visits: Sequence[Visit], as_dense: bool, worked: Slide | None, at: Pair
+) -> Iterator[str]:
+    """Paragraphs, for a (C, H, W) input. Layers but that of `worked` have their first value worked out."""
     yield f"input: {dimensions(image.shape)}"
     yield from _maps(image, "channel")
-    for stage in stages:
-        assert stage.layer is not None
-        maps = apply_all([stage.layer], from_array(image[None], SERIAL)).to_array().reshape(stage.shape)
+    for visit in visits:
+        stage, layer = visit.stage, visit.stage.layer
         yield f"{stage.name}: {dimensions(stage.input)} -> {dimensions(stage.shape)}"
-        yield from _working(stage.layer, image, maps.flat[0])
-        if as_dense and isinstance(stage.layer, Convolution):
-            yield from _dense(stage.layer, image.shape)
-        yield from _maps(maps, "map")
-        image = maps
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value + 0:.4g}"
+        if worked and worked.name == stage.name:
+            yield from _working(worked, at)
+        elif visit.slides:
+            yield from _working(Slide(visit, 0), (0, 0))
+        elif isinstance(layer, Dense):
+            yield "  The first value:\n" + _sum(
+                layer.weight[0], visit.before, None if layer.bias is None else layer.bias[0], visit.after[0]
+            )
+        if as_dense and isinstance(layer, Convolution):
+            yield from _dense(layer, stage.input)
+        yield from _maps(visit.after, "map")
 
 
 def _block(title: str, cells: Sequence[Sequence[str]]) -> list[str]:
@@ -61,7 +62,7 @@ def _block(title: str, cells: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _numbers(title: str, matrix: np.ndarray) -> list[str]:
-    return _block(title, [[_number(value) for value in row] for row in matrix])
+    return _block(title, [[number(value) for value in row] for row in matrix])
 
 
 def _side_by_side(blocks: Sequence[list[str]]) -> Iterator[str]:
@@ -74,7 +75,7 @@ def _side_by_side(blocks: Sequence[list[str]]) -> Iterator[str]:
 
 def _maps(values: np.ndarray, word: str) -> Iterator[str]:
     if values.ndim == 1:
-        yield _wrapped(" ".join(map(_number, values)))
+        yield _wrapped(" ".join(map(number, values)))
     else:
         yield from _side_by_side([_numbers(f"{word} {index}", plane) for index, plane in enumerate(values)])
 
@@ -83,38 +84,29 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, LINE, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _sum(weights: np.ndarray, values: np.ndarray, bias: np.ndarray | None, result: float) -> str:
-    def factor(value: float) -> str:
-        return f"({_number(value)})" if value < 0 else _number(value)
-
+def _sum(weights: np.ndarray, values: np.ndarray, bias: float | None, result: float) -> str:
     pairs = zip(values.flat[:MOST_TERMS], weights.flat[:MOST_TERMS], strict=True)
     terms = [f"{factor(value)}*{factor(weight)}" for value, weight in pairs]
     terms += [f"... ({values.size - MOST_TERMS} more)"] * (values.size > MOST_TERMS)
-    terms += [] if bias is None else [f"bias {factor(bias[0])}"]
-    return _wrapped(f"{' + '.join(terms)} = {_number(result)}")
+    terms += [] if bias is None else [f"bias {factor(bias)}"]
+    return _wrapped(f"{' + '.join(terms)} = {number(result)}")
 
 
-def _working(layer: Layer, image: np.ndarray, result: float) -> Iterator[str]:
-    if isinstance(layer, Convolution):
-        weights = layer.full_weights(len(image))[0]
-        window = np.append(image, 0)[window_pixels(layer, image.shape)[0, 0]]
-        if layer.sliding.per_channel:
-            weights, window = weights[:1], window[:1]
-        turn = "as written" if layer.sliding.correlate else "turned half a turn, as convolution does"
-        luma = ", times each channel's share of the luma" * (layer.weight.ndim == 3 and len(window) == 3)
-        yield f"  The first value of map 0. The kernel lies on the window {turn}{luma}."
-        for channel, (pixels, kernel) in enumerate(zip(window[:3], weights[:3], strict=True)):
-            suffix = f", channel {channel}" * (len(window) > 1)
-            yield from _side_by_side(
-                [_numbers(f"window{suffix}", pixels), _numbers(f"kernel{suffix}", kernel)]
-            )
-        yield _sum(weights, window, layer.bias, result)
-    elif isinstance(layer, Pooling):
-        (_, rows), (_, columns) = (layer.window(image.shape).span(axis, 0, 1) for axis in (0, 1))
-        window = ", ".join(map(_number, image[0, :rows, :columns].flat[:MOST_TERMS]))
-        yield _wrapped(f"The first value of map 0: {layer.method}({window}) = {_number(result)}")
-    elif isinstance(layer, Dense):
-        yield "  The first value:\n" + _sum(layer.weight[0], image, layer.bias, result)
+def _working(slide: Slide, at: Pair) -> Iterator[str]:
+    layer, window, result = slide.layer, slide.window(at), slide.output[at]
+    place = "The first value" if at == (0, 0) else f"Row {at[0]}, column {at[1]}"
+    if not isinstance(layer, Convolution):
+        values = ", ".join(map(number, window[:, slide.inside(at)].flat[:MOST_TERMS]))
+        yield _wrapped(f"{place} of map {slide.map_number}: {method_of(layer)}({values}) = {number(result)}")
+        return
+    turn = f"{TURNED}, as convolution does" if is_turned(layer) else "as written"
+    luma = ", times each channel's share of the luma" * slide.sees_luma
+    hint = " With --correlate it would lie as written, as in PyTorch and Keras." * is_turned(layer)
+    yield _wrapped(f"{place} of map {slide.map_number}. The kernel lies on the window {turn}{luma}.{hint}")
+    for channel, pixels, kernel in zip(slide.channels[:3], window, slide.kernels, strict=False):
+        suffix = f", channel {channel}" * (len(window) > 1)
+        yield from _side_by_side([_numbers(f"window{suffix}", pixels), _numbers(f"kernel{suffix}", kernel)])
+    yield _sum(slide.kernels, window, slide.bias, result)
 
 
 def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
@@ -133,5 +125,5 @@ def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
         "matrix" if shown.shape == matrix.shape else f"its first {dimensions(shown.shape)}; -o saves it all"
     )
     yield from _side_by_side(
-        [_block(title, [[_number(value) if value else "." for value in row] for row in shown])]
+        [_block(title, [[number(value) if value else "." for value in row] for row in shown])]
     )

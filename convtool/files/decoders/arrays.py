@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 from functools import cached_property
 from typing import IO
 
@@ -12,7 +13,7 @@ from numpy.lib import format as npy
 from convtool import limits
 from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Form
-from convtool.errors import ConvtoolError
+from convtool.errors import ConvtoolError, listing
 from convtool.files.encoders.npy import NPY_BLANKS
 from convtool.files.picture import (
     Decoder,
@@ -23,9 +24,10 @@ from convtool.files.picture import (
     full_scale_of,
     require_real,
 )
-from convtool.terms import Shape
+from convtool.terms import Shape, dimensions
 
 SCANNED_VALUES = 1 << 20
+NESTED = re.compile(rb"[\[{(](\s|#.*)*+[\[{(]")
 _ranges: dict[object, tuple[int, int]] = {}  # by file, since the frames of one stack go to many jobs
 
 
@@ -131,15 +133,22 @@ class Text(Decoder):
         from convtool.files.matrix_text import read_matrices
 
         matrices = read_matrices(self.stream, self.name, limits.MATRIX_TEXT_BYTES).arrays
-        if len(matrices) > 1 or matrices[0].ndim > 2:
-            raise ConvtoolError("it holds several matrices, and a text input takes one; save them as .npy")
-        self.matrix = matrices[0]
+        self.stream.seek(0)
+        # Without brackets, an empty line may be a gap in one matrix as well as the start of another.
+        is_nested = NESTED.search(self.stream.read()) is not None
+        if len(matrices) > 1 and (not is_nested or matrices[0].ndim > 2):
+            raise ConvtoolError(
+                "it holds several matrices; nest the channels of one input as [[[1,2],[3,4]], [[5,6],[7,8]]]"
+            )
+        if len(shapes := dict.fromkeys(dimensions(matrix.shape) for matrix in matrices)) > 1:
+            raise ConvtoolError(f"its channels differ in size: {listing(list(shapes))}")
+        self.channels: np.ndarray = np.reshape(matrices, (-1, *matrices[0].shape[-2:]))
 
     def shape(self, frame: int) -> Shape:
-        return (1, *self.matrix.shape)
+        return self.channels.shape
 
     def form(self, frame: int, shape: Shape) -> Form:
         return Form(shape, bare_channels(shape[0]))
 
     def decode(self, frame: int) -> Picture:
-        return from_bare_array(self.matrix[None, None])
+        return from_bare_array(self.channels[None])

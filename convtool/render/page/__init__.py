@@ -1,0 +1,1 @@
+"""One self-contained web page on which to explore every stage of a network."""

@@ -1,0 +1,77 @@
+// The numbers that convtool put in the page, and how they are written.
+
+const content = JSON.parse(document.getElementById("content").textContent);
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const dimensions = (shape) => shape.join("×");
+
+function decode(text, Type = Float32Array) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  return new Type(bytes.buffer);
+}
+
+// Equal runs of values: exact, or in even steps over each run's range.
+class Packed {
+  constructor({ width, data, ranges }) {
+    this.levels = decode(data, { 1: Uint8Array, 2: Uint16Array, 4: Float32Array }[width]);
+    this.ranges = decode(ranges);
+    this.steps = width < 4 ? 256 ** width - 2 : 0;
+    this.length = this.levels.length / (this.ranges.length / 2);
+  }
+
+  ends(index) {
+    return this.ranges.subarray(2 * index, 2 * index + 2);
+  }
+
+  // How far a value may lie from the true one.
+  error(index) {
+    const [low, high] = this.ends(index);
+    return this.steps && (high - low) / this.steps / 2;
+  }
+
+  run(index) {
+    const levels = this.levels.subarray(index * this.length, (index + 1) * this.length);
+    if (!this.steps) return levels;
+    const [low, high] = this.ends(index);
+    const values = new Float64Array(levels);
+    return values.map((level) => (level > this.steps ? NaN : low + ((high - low) * level) / this.steps));
+  }
+}
+
+function written(value, digits = 4) {
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "no number" : String(value);
+  const size = Math.abs(value);
+  if (size && (size < 1e-4 || size >= 1e9)) return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
+  return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+}
+
+// To three decimals, so that cells keep their width as the pointer moves.
+const inCell = (value) => (Math.abs(value) < 1 ? String(Number(value.toFixed(3))) : written(value, 3));
+
+// With no more digits than mean something, and an error that covers the digits dropped.
+function writtenWithin(value, error) {
+  if (!error || !Number.isFinite(value)) return [written(value, 6), ""];
+  const unit = 10 ** Math.floor(Math.log10(error));
+  const rounded = (amount) => String(Number((amount * unit).toPrecision(12)));
+  return [rounded(Math.round(value / unit)), `± ${rounded(Math.ceil(error / unit + 0.5))}`];
+}
+
+function unpack(stage) {
+  const { kernels, working } = stage;
+  stage.values = new Packed(stage.values);
+  stage.means = decode(stage.means);
+  stage.ownScales = decode(stage.ownScales);
+  stage.isFlat = stage.shape.length === 1;
+  stage.count = stage.size[0] * stage.size[1];
+  if (stage.isFlat) {
+    // A vector is drawn wrapped, like text.
+    const columns = stage.count <= 10 ? Math.min(stage.count, 5) : Math.ceil(Math.sqrt(stage.count));
+    stage.size = [Math.ceil(stage.count / columns), columns];
+  }
+  if (kernels) Object.assign(kernels, { weights: new Packed(kernels.weights), channels: decode(kernels.channels) });
+  if (working) Object.assign(working, { input: decode(working.input), weights: decode(working.weights ?? "") });
+  return stage;
+}
