@@ -1,23 +1,33 @@
-"""Write docs/commands.md from `--help`, and the pictures in docs/images with convtool itself."""
+"""Write docs/commands.md from `--help`, and the pictures in docs/images with convtool itself.
 
+Name some pictures to make only those. The one of the page needs Chromium.
+"""
+
+import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import click
+from PIL import Image
 
 from convtool.cli.commands import convtool
 from convtool.models.table import LAYERS
 
 DOCS = Path(__file__).parent
+WIDEST = 1600
 BLURS = "identity box gaussian:0.5 sharpen unsharp:0.5 emboss motion:5,30"
-LECTURE = "-k '1 -1 -1; -1 1 -1; -1 -1 1' -k '-1 1 -1; -1 1 -1; -1 1 -1'"
+HOOK = "sample_images/six.txt -k '1 1 -1; -1 -1 1; -1 -1 1' --correlate"
+DIGITS = "run sample_images/seven.png --model tests/data/digits.keras"
 EDGES = "-k sobel -k log -k gabor:angles=1,phase=90"
 PICTURES = {
     "filter": "filter sample_images/chelsea.png --threshold mean --figure",
-    "six": f"filter sample_images/six.txt {LECTURE} --pool 2 --figure",
-    "seven": "run sample_images/seven.png --model tests/data/digits.keras --figure",
+    "six": f"filter {HOOK} -k '1 -1 -1; -1 1 -1; -1 -1 1' --pool 2 --figure",
+    "seven": f"{DIGITS} --figure",
+    "step": "explain sample_images/six.txt -k sobel-x --padding 1 --dilation 2 --at 0,2",
+    "dense": f"explain {HOOK} --as-dense --at 2,2",
     "edges": f"filter sample_images/coffee.jpg {EDGES} --tile-size 300 --columns 4",
     "classic": f"bank show {BLURS} laplacian sobel scharr prewitt roberts kirsch",
     "gabor": "bank show log dog:2 gabor:angles=5,frequencies=0.125/0.25",
@@ -50,16 +60,36 @@ def reference():
     )
 
 
+def run(arguments, output):
+    command = [sys.executable, "-m", "convtool", *shlex.split(arguments), "-f", "-o", output]
+    subprocess.run(command, cwd=DOCS.parent, check=True)
+
+
+def screenshot(arguments, output):
+    with tempfile.TemporaryDirectory() as folder:
+        run(arguments, page := Path(folder, "page.html"))
+        flags = ["--headless", "--disable-background-networking", "--hide-scrollbars", "--window-size=1300,1000"]
+        flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+        command = ["chromium", *flags, f"--user-data-dir={folder}", f"--screenshot={output}", page.as_uri()]
+        subprocess.run(command, check=True, capture_output=True)
+
+
+def shrink(path):
+    with Image.open(path) as picture:
+        small = picture.convert("RGB")
+    small.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
+    small.save(path, optimize=True)
+
+
 if __name__ == "__main__":
     (DOCS / "commands.md").write_text(reference())
-    for name, arguments in PICTURES.items():
-        command = [
-            sys.executable,
-            "-m",
-            "convtool",
-            *shlex.split(arguments),
-            "-f",
-            "-o",
-            f"docs/images/{name}.png",
-        ]
-        subprocess.run(command, cwd=DOCS.parent, check=True)
+    for name in sys.argv[1:] or [*PICTURES, "steps", "page"]:
+        path = DOCS.resolve() / "images" / f"{name}.png"
+        if name == "steps":
+            run(f"explain {HOOK} --pool 2", path.with_suffix(".gif"))
+        elif name == "page":
+            screenshot(DIGITS, path)
+        else:
+            run(PICTURES[name], path)
+            if name != "edges":  # a grid, which is small already
+                shrink(path)

@@ -53,7 +53,7 @@ def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
                 continue
             with files.open(wanted, path, index, part.shape) as out:
                 if recipe.shows_stages:
-                    _write_stages(out, files, source, wanted)
+                    _write_stages(out, files, source, wanted, result)
                 elif note := _write_stage(out, files, part, wanted, style, as_seen):
                     files.notes.append(f"{path}: {note}")
         if is_reported:
@@ -78,14 +78,21 @@ def _write_stage(
     return None
 
 
-def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted) -> None:
+def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, result: Result) -> None:
     recipe, title = files.recipe, os.path.basename(str(files.origin))
-    subject = recipe.model, source, wanted.name, recipe.style, recipe.loading
+    model, last, heat = recipe.model, wanted.name, None
+    if recipe.destination.command == "heatmap":
+        from convtool.models.heatmap import Heatmap
+
+        assert isinstance(model, Heatmap)
+        model, heat = model.model, result
+        last = model.final_name()
+    subject = model, source, last, recipe.style, recipe.loading
     top = recipe.ranking.top if recipe.ranking else None
     if wanted.format == "html":
         from convtool.render.page.writing import write_page
 
-        write_page(out, title, *subject, top)
+        write_page(out, title, *subject, top, heat)
         return
     from convtool.render.figure import write_figure
     from convtool.render.panels import panels_for

@@ -28,7 +28,8 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
     )
     if top and not flat:
         raise ConvtoolError(f"--top ranks a flat result, and {last} is maps; add `flatten`, or drop --top")
-    if flat and len(layers) < 2 and not figure and (options.get("maps") or options.get("overlay")):
+    shows_stages = figure or destination.format == "html"
+    if flat and len(layers) < 2 and not shows_stages and (options.get("maps") or options.get("overlay")):
         raise ConvtoolError(
             f"--maps and --overlay are for maps, and {last} is flat; choose a stage with --layer"
         )
@@ -40,7 +41,7 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
         loading_of(options, model),
         style,
         destination,
-        choose_stages(model, layers, destination, figure or destination.format == "html"),
+        choose_stages(model, layers, destination, shows_stages),
         ranking=Ranking(top, model.class_names(last), model.is_sigmoid(last)) if top else None,
         statistics=options["json"],
         split=bool(options.get("split")),

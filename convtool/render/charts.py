@@ -24,7 +24,7 @@ def chart(width: float, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 
-    from convtool.render.figure import SETTINGS
+    from convtool.render.sheet import SETTINGS
 
     with matplotlib.rc_context(SETTINGS | LOOK), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -32,7 +32,7 @@ def chart(width: float, height: float) -> Iterator[Any]:
 
 
 def save_chart(out: BinaryIO, figure: Any, kind: str) -> None:
-    from convtool.render.figure import UNDATED
+    from convtool.render.sheet import UNDATED
 
     figure.savefig(out, format=kind, metadata=UNDATED[kind])
 

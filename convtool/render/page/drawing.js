@@ -79,7 +79,7 @@ class Board {
   numbers(values, scale) {
     const { pen } = this;
     if (Math.min(...this.cell) < 20 * devicePixelRatio) return;
-    const texts = Array.from(values, (value) => (Number.isNaN(value) ? "" : written(value, 2)));
+    const texts = cellTexts(values, 2).map((text, at) => (Number.isNaN(values[at]) ? "" : text));
     const longest = Math.max(...texts.map((text) => text.length));
     const type = Math.min(20 * devicePixelRatio, this.cell[0] / 2, this.cell[1] / (0.66 * longest));
     Object.assign(pen, { font: `${type}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
@@ -113,8 +113,9 @@ const captioned = (caption, shown) => element("figure", {}, element("figcaption"
 
 // `decorate` may change each cell.
 function table(values, columns, decorate = () => {}) {
+  const texts = cellTexts(values, 3);
   const cells = Array.from(values, (value, at) => {
-    const cell = element("td", { title: written(value ?? 0, 6) }, inCell(value));
+    const cell = element("td", { title: written(value ?? 0, 6) }, texts[at]);
     decorate(cell, value, at);
     return cell;
   });

@@ -48,8 +48,13 @@ function written(value, digits = 4) {
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
-// To three decimals, so that cells keep their width as the pointer moves.
-const inCell = (value) => (Math.abs(value) < 1 ? String(Number(value.toFixed(3))) : written(value, 3));
+// For a grid: to so many decimals, which keeps the cells narrow, unless that would hide all its values.
+function cellTexts(values, decimals) {
+  const areTiny = values.every((value) => !(Math.abs(value) >= 10 ** (1 - decimals)));
+  const text = (value) =>
+    areTiny || !(Math.abs(value) < 1) ? written(value, decimals) : String(Number(value.toFixed(decimals)));
+  return Array.from(values, (value) => text(value ?? 0));
+}
 
 // With no more digits than mean something, and an error that covers the digits dropped.
 function writtenWithin(value, error) {

@@ -7,13 +7,13 @@ import json
 import math
 from importlib.resources import files
 from string import Template
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-import numpy as np
 from PIL import Image
 
+from convtool.channels import Placement
 from convtool.engine import storing
-from convtool.engine.maps import Maps, from_array
+from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost
@@ -41,14 +41,6 @@ HEAT, SHOWN_CLASSES = "inferno", 5
 SCRIPTS = ("numbers.js", "drawing.js", "working.js", "page.js")
 
 
-class Heat(NamedTuple):
-    """A map to lay over the input. The page opens on it."""
-
-    name: str
-    about: str
-    values: np.ndarray  # (h, w)
-
-
 def write_page(
     out: BinaryIO,
     title: str,
@@ -58,8 +50,9 @@ def write_page(
     style: Style,
     loading: Loading,
     top: int | None = None,
-    heat: Heat | None = None,
+    heat: Result | None = None,
 ) -> None:
+    """`heat` is one more stage, of one map, which the page opens on and lays over the input."""
     content: Json = {"photo": _photo(source, loading), "missing": MISSING}
     content |= _network(model, source, last, style, top)
     if heat:
@@ -121,10 +114,12 @@ def _best(classes: Classes, top: int | None) -> Json:
     }
 
 
-def _heat_stage(heat: Heat, source: Maps) -> Json:
-    maps = from_array(heat.values[None, None].astype(np.float32), source.workers)
-    stage = Stage(heat.name, source.shape, maps.shape, Cost(), Field())
-    stop = Stop(stage, Result(maps), settings=heat.about, placement=None)
+def _heat_stage(heat: Result, source: Maps) -> Json:
+    # Both are placed on the picture as it was stored, and the page shows it as it was prepared.
+    (top, left), (down, across) = source.channels.placement
+    placement = Placement((-top / down, -left / across), (1 / down, 1 / across)).then(heat.channels.placement)
+    stage = Stage("heat map", source.shape, heat.shape, Cost(), Field())
+    stop = Stop(stage, heat, settings=f"for {heat.channels.labels(1)[0]}", placement=placement)
     view = view_of(stop.result, 1, MAP_VALUES // 4)
     content = stage_content(stop, view, 4, Style(cmap=HEAT), source.shape) | {"kernels": None}
     return content | {"omissions": omissions(stop, view, content), "isHeat": True}
