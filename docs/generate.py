@@ -68,7 +68,12 @@ def run(arguments, output):
 def screenshot(arguments, output):
     with tempfile.TemporaryDirectory() as folder:
         run(arguments, page := Path(folder, "page.html"))
-        flags = ["--headless", "--disable-background-networking", "--hide-scrollbars", "--window-size=1300,1000"]
+        flags = [
+            "--headless",
+            "--disable-background-networking",
+            "--hide-scrollbars",
+            "--window-size=1300,960",
+        ]
         flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         command = ["chromium", *flags, f"--user-data-dir={folder}", f"--screenshot={output}", page.as_uri()]
         subprocess.run(command, check=True, capture_output=True)
@@ -78,6 +83,7 @@ def shrink(path):
     with Image.open(path) as picture:
         small = picture.convert("RGB")
     small.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
+    small = small if path.stem == "filter" else small.quantize(256, Image.Quantize.MAXCOVERAGE, dither=0)
     small.save(path, optimize=True)
 
 

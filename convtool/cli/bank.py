@@ -76,11 +76,13 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
         return
     if (kind := FORMAT_OF.get(os.path.splitext(output)[1].lower(), "")) not in FIGURE_FORMATS:
         raise ConvtoolError("-o draws the kernels as .png, .svg or .pdf; `bank save` writes the numbers")
+    from convtool.banks.catalogue import CATALOGUE
     from convtool.render.figure import write_figure
     from convtool.render.panels import bank_panel
 
+    is_named = any(spec.partition(":")[0].lower() in CATALOGUE for spec in given["kernels"])
     # A model's later layers may have three channels that are no colours.
-    panel = bank_panel(bank, in_colour=given["layer"] is None, is_one_layer=len(given["kernels"]) < 2)
+    panel = bank_panel(bank, in_colour=given["layer"] is None, is_one_layer=not is_named)
     _write(output, given, lambda out: write_figure(out, kind, "", [panel]))
 
 

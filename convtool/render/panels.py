@@ -167,7 +167,7 @@ def _kernel_panel(stop: Stop, view: View) -> Panel:
 
 
 def bank_panel(bank: Bank, in_colour: bool, is_one_layer: bool) -> Panel:
-    """Kernels that were gathered from several families have nothing in common, so each has its own scale."""
+    """The kernels of one layer share a scale. In a gallery of named ones, each has its own."""
     weights = bank.weights if bank.weights.ndim == 4 else bank.weights[:, None]
     lying = weights if bank.correlate else weights[..., ::-1, ::-1]
     note = f"{TURNED}, as they lie on the image" * bool((lying != weights).any())
