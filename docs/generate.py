@@ -83,7 +83,7 @@ def shrink(path):
     with Image.open(path) as picture:
         small = picture.convert("RGB")
     small.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
-    small = small if path.stem == "filter" else small.quantize(256, Image.Quantize.MAXCOVERAGE, dither=0)
+    small = small if path.stem == "filter" else small.quantize(256, kmeans=1)
     small.save(path, optimize=True)
 
 
