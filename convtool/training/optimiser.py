@@ -16,11 +16,12 @@ BLOCK = 1 << 15  # weights to update at once, which then stay in cache
 
 
 def initialised(network: Network, learned: Sequence[str], chance: np.random.Generator) -> Network:
-    """As He and others do, so that the signal keeps its size through ReLUs. The last layer starts small."""
+    """As He and others do, so that the signal keeps its size through ReLUs. The last layer starts smaller,
+    so that no class starts ahead; and so does the first, so that what it learns shows through the noise."""
     values = {}
     for name in learned:
         weight = network[network.names.index(name)].parameters()["weight"]
-        spread = math.sqrt((0.25 if name == learned[-1] else 2) / weight[0].size)
+        spread = math.sqrt((0.2 if name in (learned[0], learned[-1]) else 2) / weight[0].size)
         values[f"{name}.weight"] = chance.standard_normal(weight.shape, np.float32) * np.float32(spread)
         values[f"{name}.bias"] = np.zeros(len(weight), np.float32)
     return network.with_parameters(values)
