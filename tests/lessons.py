@@ -26,6 +26,8 @@ MIDDLES = [
     "conv:90,4x2,dilation=1x2,padding=3",
     "conv:2,3,per-channel",
     "conv:sobel",
+    "conv:roberts,dilation=2,stride=3x2",
+    "conv:gaussian,2,mode=same",
     "conv:gaussian,1,stride=2,mode=same",
     *(f"conv:3,4,mode=same,border={border}" for border in ("edge", "reflect", "symmetric", "wrap")),
     *("relu", "sigmoid", "tanh", "abs", "leaky-relu:0.2", "leaky-relu:-0.5", "softmax", "dropout:0.3"),

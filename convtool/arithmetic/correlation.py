@@ -82,3 +82,12 @@ def per_channel(each: list[Correlation], pixels: np.ndarray, out: np.ndarray | N
         if (result := correlate(planes, maps)) is not maps:
             maps[...] = result
     return out
+
+
+def transposed(kernels: Kernels, gradient: np.ndarray, size: Pair) -> np.ndarray:
+    """The gradient at pixels of this size, from that at their correlation: the turned kernels, in full."""
+    (rows, columns), (down, across) = kernels.extent, kernels.stride
+    spread = np.zeros((*gradient.shape[:2], size[0] + rows - 1, size[1] + columns - 1), np.float32)
+    spread[:, :, rows - 1 : size[0] : down, columns - 1 : size[1] : across] = gradient
+    turned = Kernels(kernels.weights[..., ::-1, ::-1].swapaxes(0, 1), dilation=kernels.dilation)
+    return Correlation(turned, size, size[0])(spread)

@@ -89,12 +89,16 @@ def pool(
 def unpool(
     x: np.ndarray, pooled: np.ndarray, gradient: np.ndarray, method: str, down: Axis, across: Axis
 ) -> np.ndarray:
-    """The gradient at x, from that at its maximum, minimum or mean. Of equal pixels, the first gets it."""
+    """The gradient at x, from that at its maximum, minimum or mean. Of equal pixels, the first gets it;
+    but in a window of the whole map, which may have very many, they share it."""
     (height, width), (rows, columns) = x.shape[2:], pooled.shape[2:]
     if method == "mean":
         gradient /= np.outer(down.counts(height), across.counts(width)).astype(np.float32)
-        if (rows, columns) == (1, 1) and (down.counts(height), across.counts(width)) == (height, width):
+    if down.counts(height).tolist() == [height] and across.counts(width).tolist() == [width]:
+        if method == "mean":
             return np.broadcast_to(gradient, x.shape)
+        is_extreme = (x == pooled).astype(np.float32)
+        return np.asarray(is_extreme * (gradient / is_extreme.sum((2, 3), keepdims=True)))
     # Where each pixel lies in just one window, nothing needs clearing or adding up.
     is_tiled = all(
         axis.size == axis.stride and axis.counts(length).sum() == length

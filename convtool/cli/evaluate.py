@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @labelled.data
 @options.model
 @options.network
+@options.labels
 @click.option(
     "--figure",
     type=options.PATH,

@@ -41,7 +41,7 @@ def _share_or_path(text: str) -> float | str:
 @click.option(
     "--learning-rate",
     type=options.Read("X", grammar.positive),
-    help="Adam's peak rate. [default: 0.01, and less for batches under 128]",
+    help="Adam's peak rate. [default: 0.01, and less for batches under 32]",
 )
 @options.seed
 @click.option(

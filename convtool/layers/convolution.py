@@ -7,7 +7,7 @@ import numpy as np
 
 from convtool import limits
 from convtool.arithmetic.batched import Batched
-from convtool.arithmetic.correlation import Correlation, per_channel
+from convtool.arithmetic.correlation import Correlation, per_channel, transposed
 from convtool.arithmetic.kernels import Kernels, dilated
 from convtool.arithmetic.winograd import batched_method
 from convtool.channels import Channels
@@ -86,10 +86,17 @@ class Convolution(Layer):
         return self._correlation((height, width), height).compute(x, (0, height), None)
 
     def forward_batch(self, x: np.ndarray) -> np.ndarray:
-        return self._batched(x.shape).forward(x)
+        if not self._filters_each_map:
+            return self._batched(x.shape).forward(x)
+        maps = self.forward(x.reshape(1, -1, *x.shape[2:])).reshape(len(self.weight), len(x), -1)
+        return maps.swapaxes(0, 1).reshape(len(x), -1, *self.kernels.output_shape(x.shape)[2:])
 
     def backward(self, x: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return self._batched(x.shape).pixel_gradient(x.shape, gradient)
+        if not self._filters_each_map:
+            return self._batched(x.shape).pixel_gradient(x.shape, gradient)
+        by_map = gradient.reshape(len(x), len(self.weight), -1, *y.shape[2:]).swapaxes(1, 2)
+        by_map = by_map.reshape(-1, *by_map.shape[2:])
+        return transposed(self.kernels, by_map, (x.shape[2], x.shape[3])).reshape(x.shape)
 
     def gradients(self, x: np.ndarray, gradient: np.ndarray) -> dict[str, np.ndarray]:
         """Of a weight of (F, C, kh, kw), which is what random filters have."""
@@ -98,6 +105,11 @@ class Convolution(Layer):
             weight = np.einsum("fcchw->fchw", weight.reshape(len(self.weight), -1, *weight.shape[1:]))
             bias = bias.reshape(len(self.weight), -1).sum(1)
         return {"weight": weight if self.sliding.correlate else weight[..., ::-1, ::-1], "bias": bias}
+
+    @property
+    def _filters_each_map(self) -> bool:
+        """Such kernels are fixed, and often large blurs, which `run` has faster methods for."""
+        return self.weight.ndim == 3 and self.sliding.per_channel
 
     def _batched(self, shape: Shape) -> Batched:
         weights = self.full_weights(shape[1])

@@ -11,7 +11,6 @@ import numpy as np
 from convtool import grammar, limits
 from convtool.banks.bank import Bank, check_shape, checksum, finite_floats
 from convtool.banks.random import Draws
-from convtool.banks.tensor_files import TensorFile
 from convtool.channels import Channels
 from convtool.errors import ConvtoolError, about, parsing, unknown
 from convtool.files.nodata_text import typed_nodata
@@ -25,6 +24,7 @@ from convtool.models.pending import Pending
 from convtool.models.table import LAYERS
 from convtool.terms import ALPHA_RULES, FITS, RESAMPLINGS, Shape, dimensions
 
+Tensors = dict[str, np.ndarray | None]  # None for one of another type than float32
 VERSION = 1
 RECORD_KEY = "convtool"
 MOST_RECORD_BYTES = 16 << 20
@@ -147,18 +147,19 @@ def read_saved(path: str) -> SavedModel | None:
     """None if the file holds only tensors."""
     from safetensors import safe_open
 
-    with parsing("safetensors"), safe_open(path, framework="numpy") as opened:
-        text = (opened.metadata() or {}).get(RECORD_KEY)
-    if text is None:
-        return None
-    limits.check("the size of its record", len(text), MOST_RECORD_BYTES)
-    file = TensorFile(path)
-    limits.check("the number of weights", sum(map(math.prod, file.shapes.values())), 2 * limits.WEIGHTS)
+    with parsing("safetensors"), safe_open(path, framework="numpy") as file:
+        if (text := (file.metadata() or {}).get(RECORD_KEY)) is None:
+            return None
+        limits.check("the size of its record", len(text), MOST_RECORD_BYTES)
+        stored = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
+        count = sum(math.prod(each.get_shape()) for each in stored.values())
+        limits.check("the number of weights", count, 2 * limits.WEIGHTS)
+        tensors = {name: file.get_tensor(name) for name, each in stored.items() if each.get_dtype() == "F32"}
     with parsing("model"):
-        return _from_record(json.loads(text), file)
+        return _from_record(json.loads(text), dict.fromkeys(stored) | tensors)
 
 
-def _from_record(record: dict[str, Any], file: TensorFile) -> SavedModel:
+def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
     with about("version"):
         version = grammar.whole(repr(record["version"]))
     if version != VERSION:
@@ -177,7 +178,7 @@ def _from_record(record: dict[str, Any], file: TensorFile) -> SavedModel:
         name = f"{kind}{1 + sum(kind == earlier for earlier, _ in layers)}"
         with about(name):
             maps = _texts(record["maps"], name) if name in record["maps"] else []
-            layers.append((kind, _layer(kind, items, file, name, maps)))
+            layers.append((kind, _layer(kind, items, tensors, name, maps)))
     model = SavedModel(layers, channels, _loading(record, channels), labels)
     # Without a size of its own, any size will do that no window outgrows.
     shape: Shape = (channels, *(model.size or (limits.WHOLE_NUMBER,) * 2))
@@ -209,15 +210,15 @@ def _loading(record: dict[str, Any], channels: int) -> Loading:
     return loading._replace(normalize=(mean, deviation) if mean else None)
 
 
-def _layer(kind: str, items: list[str], file: TensorFile, name: str, maps: list[str]) -> Layer:
+def _layer(kind: str, items: list[str], tensors: Tensors, name: str, maps: list[str]) -> Layer:
     """No setting of these can name a file."""
     if kind not in ("conv", "dense"):
         layer = step(kind, **grammar.read_arguments(items, LAYERS[kind].keys)).layer
         assert isinstance(layer, Layer)
         return layer
     settings = grammar.read_arguments(items, CONV_KEYS if kind == "conv" else {})
-    weight = finite_floats(file.read(f"{name}.weight"), "weights")
-    bias = finite_floats(file.read(f"{name}.bias"), "biases") if f"{name}.bias" in file.shapes else None
+    weight = _tensor(tensors, f"{name}.weight")
+    bias = _tensor(tensors, f"{name}.bias") if f"{name}.bias" in tensors else None
     turned, planar = settings.pop("turned", False), settings.pop("planar", False)
     if weight.ndim != (4 if kind == "conv" else 2) or (planar and weight.shape[1] != 1):
         raise ConvtoolError(f"its weight has shape {weight.shape}, which does not suit it")
@@ -230,3 +231,9 @@ def _layer(kind: str, items: list[str], file: TensorFile, name: str, maps: list[
     return Convolution(
         weight[:, 0] if planar else weight, bias, Sliding(correlate=not turned, **settings), tuple(maps)
     )
+
+
+def _tensor(tensors: Tensors, name: str) -> np.ndarray:
+    if (values := tensors.get(name)) is None or not values.size:
+        raise ConvtoolError(f"there is no float32 tensor {name}")
+    return finite_floats(values, f"values of {name}")

@@ -23,6 +23,7 @@ from convtool.files.preparing import Loading
 Value = TypeVar("Value")
 Complain = Callable[[str], None]
 TINY_FILE_BYTES = 16_000  # the time for these goes to Python itself, which threads cannot share
+SCALED_TYPES = "BbH"  # any other says nothing of a picture's depth
 TASK_BYTES, GROUP_BYTES = 1 << 18, 1 << 20
 
 
@@ -144,6 +145,9 @@ class Arrays(Data):
             images, labels = (_read(file, f"{letter}_{part}") for letter in "xy")
             with about(f"x_{part}"):
                 picture = _as_picture(images)
+            if part == "test" and "x_train" in file.shapes and images.dtype.char not in SCALED_TYPES:
+                # Both pairs are on one scale, whatever their own ranges.
+                picture = picture._replace(full_scale=_as_picture(_read(file, "x_train")).full_scale)
             with about(f"y_{part}"):
                 self.classes, labels = _as_classes(labels, len(images))
         if picture.samples.dtype.kind == "f":
@@ -176,8 +180,8 @@ def _as_picture(images: np.ndarray) -> Picture:
     if not np.isfinite([low, high]).all():
         raise ConvtoolError("it holds values that are not finite")
     full_scale = full_scale_of(images.dtype)
-    if images.dtype.char not in "BbH":  # the type says nothing of the pictures' depth
-        full_scale = 255 if low >= 0 and 2 < high <= 255 else 1
+    if images.dtype.char not in SCALED_TYPES:
+        full_scale = 255 if low >= 0 and 2 < high <= 255 and images.shape[1] in (1, 3) else 1
         images = images.astype(
             np.uint8 if images.dtype.kind != "f" and full_scale == 255 else np.float32, copy=False
         )

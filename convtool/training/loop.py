@@ -81,7 +81,7 @@ class Training:
         self.batch_size = min(count, settings.batch_size or usual_batch)
         self.steps_per_epoch = math.ceil(count / self.batch_size)
         self.epochs = settings.epochs or min(60, max(5, round(USUAL_STEPS / self.steps_per_epoch)))
-        self.learning_rate = settings.learning_rate or USUAL_RATE * min(1, math.sqrt(self.batch_size / 128))
+        self.learning_rate = settings.learning_rate or USUAL_RATE * min(1, math.sqrt(self.batch_size / 32))
 
         self.piece_size = _piece_size(stages, self.batch_size)
 

@@ -73,6 +73,7 @@ def _prepared(group: Group, how: Loading) -> _Piece:
     unit = 1 / picture.full_scale
     if keeps_range and _is_as_stored(picture, how):
         return _Piece(Samples(picture.samples[:, planes], group.labels, unit), form, group.names[0])
+    keeps_range &= picture.full_scale >= 255  # fewer levels cannot hold what resizing blends
     parts, not_finite = [], []
     for part in group.cut(1 + STRIP_BYTES // byte_count(form.shape)):
         values = to_maps(part.picture, how, SERIAL).to_array()[:, planes]

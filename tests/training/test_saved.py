@@ -83,7 +83,12 @@ def test_every_field_is_checked(record, said):
 
 @pytest.mark.parametrize(
     "tensor",
-    [("conv1.weight", np.ones((4, 3))), ("conv1.bias", np.ones(9)), ("dense1.bias", np.full(2, np.nan))],
+    [
+        ("conv1.weight", np.ones((4, 3), "f")),
+        ("conv1.bias", np.ones(9, "f")),
+        ("conv1.bias", np.ones(4, int)),
+        ("dense1.bias", np.full(2, np.nan, "f")),
+    ],
 )
 def test_every_tensor_is_checked(tensor):
     with pytest.raises(ConvtoolError, match=tensor[0].split(".")[0]):

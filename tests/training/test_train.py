@@ -49,6 +49,8 @@ def test_a_folder_is_learned_and_the_model_needs_nothing_else(cli, rng):
     np.testing.assert_array_equal(
         cli.maps("filter", "new/lying/0.png", "--gray", "-k", "m.safetensors"), first
     )
+    assert cli.text("run", large, "--model", "m.safetensors", "--top", 1).count(",1,standing,") == 1
+    assert cli.maps("heatmap", large, "--model", "m.safetensors", "--class", "standing").max() == 1
     assert "4x10x10" in cli.text("summary", "--model", "m.safetensors")
     assert pixels("course.png").shape[1] > 1000
 
@@ -137,6 +139,16 @@ def test_arrays_are_on_the_scale_of_pictures_however_they_were_stored(cli, rng, 
     assert -np.log(chances).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
     found = evaluation(cli, "d.npz", "--model", "m.safetensors")
     assert (found["count"], found["accuracy"]) == (10, last["validation_accuracy"])
+
+
+@pytest.mark.parametrize("bands", [1, 5])
+def test_measurements_are_taken_as_they_are(cli, rng, bands):
+    x, y = rng.uniform(1, 200, (24, bands, 8, 8)).astype(np.float32), np.arange(24) % 2
+    x[-1, 0, 0, 0] = 300
+    np.savez("d.npz", x_train=x[:20], y_train=y[:20], x_test=x[20:], y_test=y[20:])
+    last = epochs(cli, "d.npz", "--net", NET, "--epochs", 4, *OUT)[-1]
+    chances = convtool.run(x[20:], model="m.safetensors")[np.arange(4), y[20:]]
+    assert -np.log(chances).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
 
 
 @pytest.mark.parametrize(
