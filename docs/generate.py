@@ -79,6 +79,16 @@ def screenshot(arguments, output):
         subprocess.run(command, check=True, capture_output=True)
 
 
+def learn(output):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "sample_images/shapes.py", folder], cwd=DOCS.parent, check=True)
+        net = "conv:4,11 relu pool:global flatten dense:3"
+        run(
+            shlex.join(["train", f"{folder}/train", "--net", net, "--figure", str(output)]),
+            f"{folder}/m.safetensors",
+        )
+
+
 def shrink(path):
     with Image.open(path) as picture:
         small = picture.convert("RGB")
@@ -89,12 +99,15 @@ def shrink(path):
 
 if __name__ == "__main__":
     (DOCS / "commands.md").write_text(reference())
-    for name in sys.argv[1:] or [*PICTURES, "steps", "page"]:
+    for name in sys.argv[1:] or [*PICTURES, "steps", "page", "learning"]:
         path = DOCS.resolve() / "images" / f"{name}.png"
         if name == "steps":
             run(f"explain {HOOK} --pool 2", path.with_suffix(".gif"))
         elif name == "page":
             screenshot(DIGITS, path)
+        elif name == "learning":
+            learn(path)
+            shrink(path)
         else:
             run(PICTURES[name], path)
             if name != "edges":  # a grid, which is small already

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from convtool.render.charts import FAINT, INK, chart, save_chart, shortened
+from convtool.render.charts import chart, save_chart
 
 MOST_MISTAKES, MISTAKE_COLUMNS = 12, 4
 MOST_DRAWN, MOST_NUMBERED = 40, 20  # classes
@@ -44,7 +44,7 @@ def _draw_matrix(axes: Any, classes: Sequence[str], confusion: np.ndarray) -> No
     """Of very many classes, those that are most often confused."""
     involved = confusion.sum(0) + confusion.sum(1)
     shown = np.sort(np.lexsort((-involved, 2 * confusion.diagonal() - involved))[:MOST_DRAWN])
-    counts, names = confusion[np.ix_(shown, shown)], [shortened(classes[at], 18) for at in shown]
+    counts, names = confusion[np.ix_(shown, shown)], [_shortened(classes[at], 18) for at in shown]
     shares = counts / np.maximum(1, confusion.sum(1)[shown, None])
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     size, slant = min(10, 260 / len(names)), {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
@@ -54,7 +54,7 @@ def _draw_matrix(axes: Any, classes: Sequence[str], confusion: np.ndarray) -> No
     axes.set(xlabel=f"taken for{note}", ylabel="true class")
     axes.spines[:].set_visible(True)
     for row, column in np.argwhere(counts) if len(names) <= MOST_NUMBERED else ():
-        colour = "white" if shares[row, column] > 0.5 else INK
+        colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(
             column,
             row,
@@ -68,8 +68,13 @@ def _draw_matrix(axes: Any, classes: Sequence[str], confusion: np.ndarray) -> No
 
 def _draw_mistake(axes: Any, mistake: Mistake) -> None:
     axes.imshow(np.nan_to_num(mistake.pixels).clip(0, 1))
-    truth, guess = shortened(mistake.truth, 16), shortened(mistake.guess, 14)
+    truth, guess = _shortened(mistake.truth, 16), _shortened(mistake.guess, 14)
     axes.set_title(f"is {truth}\nsaid {guess} ({mistake.confidence:.0%})", size=9, weight="normal")
-    axes.set_xlabel(shortened(os.path.basename(mistake.name), 22), size=8, color=FAINT)
+    axes.set_xlabel(_shortened(os.path.basename(mistake.name), 22), size=8)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(True)
+
+
+def _shortened(text: str, most: int) -> str:
+    text = "".join(char if char.isprintable() else "\ufffd" for char in text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"

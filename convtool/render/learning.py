@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from convtool.render.charts import BLUE, RED, chart, save_chart
+from convtool.render.charts import chart, save_chart
 
 FRAME_MILLISECONDS, PAUSE_MILLISECONDS = 150, 2000
 
@@ -18,7 +18,7 @@ class Course(NamedTuple):
 
 
 def write_course(out: BinaryIO, kind: str, course: Course) -> None:
-    with chart(11, 6.2 if kind != "gif" else 5.2) as figure:
+    with chart(11, 4.8) as figure:
         if kind == "gif":
             _animate(out, figure, course)
             return
@@ -58,11 +58,9 @@ def _animate(out: BinaryIO, figure: Any, course: Course) -> None:
 def _draw_curves(axes: dict[str, Any], epochs: np.ndarray) -> None:
     numbers = np.arange(1, len(epochs) + 1)
     for column, key in enumerate(("loss", "accuracy")):
-        for values, label, colour in zip(
-            epochs.T[column::2], ("training", "validation"), (BLUE, RED), strict=True
-        ):
+        for values, label in zip(epochs.T[column::2], ("training", "validation"), strict=True):
             if not np.isnan(values).all():
-                axes[key].plot(numbers, values, color=colour, label=label, marker="." * (len(epochs) <= 30))
+                axes[key].plot(numbers, values, label=label, marker="." * (len(epochs) <= 30))
         axes[key].set(title=key, xlim=(0, 1.03 * len(epochs)))
         axes[key].locator_params("x", integer=True)
     axes["loss"].set_ylim(bottom=0)
