@@ -91,7 +91,7 @@ def _prepare(given: Options) -> "Lesson":
     from convtool.training import lesson
     from convtool.training.data import has_test_pair, open_data
     from convtool.training.design import learned_names
-    from convtool.training.loop import Settings
+    from convtool.training.pace import Settings
     from convtool.training.strokes import Strokes
 
     blueprint, files = read_network(given["net"], given["seed"], given["weights"])
@@ -142,21 +142,21 @@ def _follow(lesson: "Lesson", given: Options) -> None:
     from convtool.cores import usable_cores
     from convtool.errors import listing
 
-    training, is_told = lesson.training, not (given["quiet"] or given["json"])
+    training, pace, is_told = lesson.training, lesson.training.pace, not (given["quiet"] or given["json"])
     if is_told:
         held = len(training.validation.items) if training.validation else 0
         classes = list(lesson.design.classes)
         _say(f"{len(classes)} classes: {listing(classes, 12)}")
         _say(f"training on {len(training.training.items):,} samples, and validating on {held:,}")
-        _say(f"batches of {training.batch_size}, at a learning rate of up to {training.learning_rate:.2g}")
-    steps, is_hidden = training.epochs * training.steps_per_epoch, given["quiet"] or not sys.stderr.isatty()
+        _say(f"batches of {pace.batch_size}, at a learning rate of up to {pace.learning_rate:.2g}")
+    steps, is_hidden = pace.steps, given["quiet"] or not sys.stderr.isatty()
     with tqdm(total=steps, unit="step", leave=False, disable=is_hidden) as bar:
         for epoch in training.run(given["jobs"] or usable_cores(), bar.update):
             bar.clear()
             if given["json"]:
                 _say(json.dumps(epoch._asdict()))
             elif is_told:
-                _say(_described(epoch, training.epochs))
+                _say(_described(epoch, pace.epochs))
 
 
 def _described(epoch: "Epoch", epochs: int) -> str:

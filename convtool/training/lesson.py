@@ -19,8 +19,9 @@ from convtool.render.learning import Course
 from convtool.terms import dimensions
 from convtool.training.data import Data, Reading, form_of
 from convtool.training.design import Design, design_for
-from convtool.training.loop import Part, Settings, Training
+from convtool.training.loop import Part, Training
 from convtool.training.optimiser import initialised
+from convtool.training.pace import Settings
 from convtool.training.patches import patches_of, patching_for
 from convtool.training.samples import Samples, joined, load_samples, through
 from convtool.training.standardising import standard_of
@@ -133,14 +134,8 @@ def from_classes(
                 f"{validation.path} has images of {dimensions(held_form.shape)}, not {dimensions(form.shape)}"
             )
         numbers = np.array([data.classes.index(name) for name in validation.classes])
-        return Lesson(
-            design,
-            form,
-            loading,
-            featured(samples),
-            featured(held._replace(labels=numbers[held.labels])),
-            settings,
-        )
+        held = featured(held._replace(labels=numbers[held.labels]))
+        return Lesson(design, form, loading, featured(samples), held, settings)
     return Lesson(design, form, loading, featured(samples), validation, settings)
 
 

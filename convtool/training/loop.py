@@ -8,31 +8,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from convtool.engine.maps import byte_count
 from convtool.engine.session import arithmetic
 from convtool.errors import ConvtoolError
-from convtool.models.model import Stage
 from convtool.models.network import Network
 from convtool.training import chain
 from convtool.training.loss import Score, class_weights, cross_entropy, means
 from convtool.training.optimiser import Adam, Parameters, schedule
+from convtool.training.pace import MOST_PIECES, Settings, pace_for
 from convtool.training.samples import Samples
 from convtool.training.standardising import Standard
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-PIECE_MULTIPLY_ADDS = 96_000_000  # with fewer, threads spend their time waiting for Python
-PIECE_BYTES = 48 << 20
-MOST_PIECES, FEWEST_IN_A_PIECE = 8, 16
-USUAL_STEPS, USUAL_RATE = 1500, 0.01
-SNAPSHOTS = 32
-
-
-class Settings(NamedTuple):
-    seed: int
-    epochs: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
+Spread = Callable[..., Iterator[Any]]  # as `map`, on the threads
+SNAPSHOTS, SHOWN_FILTERS, SHOWN_WEIGHTS = 32, 64, 1 << 18
 
 
 class Epoch(NamedTuple):
@@ -70,20 +59,14 @@ class Training:
     ) -> None:
         self.network, self.learned, self.standard = chain.pooling_first(network), learned, standard
         self.training, self.validation, self.seed = training, validation, settings.seed
-        (values, labels, _), count = training.samples, len(training.items)
-        shape = values.shape[1:]
+        shape, labels = training.samples.values.shape[1:], training.samples.labels
         self.used = chain.used_size(network, shape) if labels.ndim == 1 and len(shape) == 3 else None
         stages = list(network.stages(shape))
         self.weights = class_weights(labels[training.items], max(2, stages[-1].shape[0]))
-
-        are_pixels = shape[1:] == (1, 1) and labels.ndim == 3
-        usual_batch = 256 if are_pixels else min(128, max(16, 2 ** int(math.log2(1 + count / 64))))
-        self.batch_size = min(count, settings.batch_size or usual_batch)
-        self.steps_per_epoch = math.ceil(count / self.batch_size)
-        self.epochs = settings.epochs or min(60, max(5, round(USUAL_STEPS / self.steps_per_epoch)))
-        self.learning_rate = settings.learning_rate or USUAL_RATE * min(1, math.sqrt(self.batch_size / 32))
-
-        self.piece_size = _piece_size(stages, self.batch_size)
+        self.pace = pace_for(stages, len(training.items), settings)
+        self.adam = Adam(
+            {key: value for key, value in network.parameters().items() if key.partition(".")[0] in learned}
+        )
 
         self.history: list[Epoch] = []
         self.snapshots: list[tuple[float, np.ndarray]] = []  # the first weights, after so many epochs
@@ -98,60 +81,56 @@ class Training:
                 is_shared = workers > 1 and len(items) > 1
                 return pool.map(arithmetic()(task), items) if is_shared else map(task, items)
 
-            adam = Adam(
-                {
-                    key: value
-                    for key, value in self.network.parameters().items()
-                    if key.partition(".")[0] in self.learned
-                }
-            )
             chance = np.random.default_rng([self.seed, 1])
-            for number in range(1, self.epochs + 1):
-                scores: list[Score] = []
-                for batch in _runs(chance.permutation(self.training.items), self.batch_size):
-                    self._snapshot(adam, when_due=True)
-                    scores += self._step(batch, adam, spread)
-                    self._require_finite(scores[-1].loss, number)
-                    on_step()
-                    if self.is_stopping:
-                        break
-                epoch = Epoch(number, *means(scores), *self._validate(spread))
-                self._require_finite(
-                    epoch.loss
-                    + (epoch.validation_loss or 0)
-                    + sum(float(each.sum()) for each in adam.values.values()),
-                    number,
-                )
+            while len(self.history) < self.pace.epochs:
+                epoch = self._epoch(chance.permutation(self.training.items), spread, on_step)
                 self.history.append(epoch)
-                if self.kept is None or epoch.merit > self.kept[0].merit:
-                    self.kept = epoch, adam.values
+                if (
+                    self.kept is None
+                    or epoch.merit > self.kept[0].merit
+                    or self.adam.steps == self.pace.steps
+                ):
+                    self.kept = epoch, self.adam.values
                 yield epoch
                 if self.is_stopping:
                     break
-            else:
-                self.kept = epoch, adam.values
-            self._snapshot(adam, when_due=False)
+        self._snapshot()
 
-    def _step(self, batch: np.ndarray, adam: Adam, spread: Callable[..., Iterator[Any]]) -> list[Score]:
+    def _epoch(self, items: np.ndarray, spread: Spread, on_step: Callable[[], object]) -> Epoch:
+        scores: list[Score] = []
+        for batch in _runs(items, self.pace.batch_size):
+            # More often at first, when the weights change fastest.
+            if self.adam.steps >= self.pace.steps * (len(self.snapshots) / SNAPSHOTS) ** 2:
+                self._snapshot()
+            scores += self._step(batch, spread)
+            self._require_finite(scores[-1].loss)
+            on_step()
+            if self.is_stopping:
+                break
+        measures = *means(scores), *self._validate(spread)
+        self._require_finite(*measures, *(each.sum() for each in self.adam.values.values()))
+        return Epoch(len(self.history) + 1, *measures)
+
+    def _step(self, batch: np.ndarray, spread: Spread) -> list[Score]:
         def learn(piece: np.ndarray) -> tuple[Score, Parameters]:
-            chance = np.random.default_rng([self.seed, 2, adam.steps, piece[0]])
+            chance = np.random.default_rng([self.seed, 2, self.adam.steps, piece[0]])
             links = chain.forward(self.network, self._inputs(self.training, piece), chance)
             score, gradient = cross_entropy(links[-1].y, self.training.samples.labels[piece], self.weights)
-            return score, chain.backward(links, gradient / self.batch_size, self.learned)
+            return score, chain.backward(links, gradient / self.pace.batch_size, self.learned)
 
         scores, gradients = [], list[Parameters]()
-        for score, gradient in spread(learn, _runs(batch, self.piece_size)):
+        for score, gradient in spread(learn, _runs(batch, self.pace.piece_size)):
             scores.append(score)
             if len(gradients) == MOST_PIECES:  # so that a huge batch needs no more memory
                 gradients = [{key: np.add.reduce([each[key] for each in gradients]) for key in gradient}]
             gradients.append(gradient)
-        rate = self.learning_rate * schedule((adam.steps + 0.5) / (self.epochs * self.steps_per_epoch))
+        rate = self.pace.learning_rate * schedule((self.adam.steps + 0.5) / self.pace.steps)
         self.network = self.network.with_parameters(
-            adam.step(gradients, rate, lambda *job: list(spread(*job)))
+            self.adam.step(gradients, rate, lambda *job: list(spread(*job)))
         )
         return scores
 
-    def _validate(self, spread: Callable[..., Iterator[Any]]) -> tuple[float, ...]:
+    def _validate(self, spread: Spread) -> tuple[float, ...]:
         if (part := self.validation) is None:
             return ()
 
@@ -159,37 +138,23 @@ class Training:
             scores = chain.forward(self.network, self._inputs(part, piece))[-1].y
             return cross_entropy(scores, part.samples.labels[piece], self.weights)[0]
 
-        return means(list(spread(judge, _runs(part.items, self.piece_size))))
+        return means(list(spread(judge, _runs(part.items, self.pace.piece_size))))
 
     def _inputs(self, part: Part, items: np.ndarray) -> np.ndarray:
         x = part.samples.floats(items)
         return self.standard.applied(x[:, :, : self.used[0], : self.used[1]] if self.used else x)
 
-    def _snapshot(self, adam: Adam, when_due: bool) -> None:
-        """More often at first, when the weights change fastest."""
-        weight, steps = adam.values[f"{self.learned[0]}.weight"], self.epochs * self.steps_per_epoch
-        if not when_due or adam.steps >= steps * (len(self.snapshots) / SNAPSHOTS) ** 2:
-            shown = weight[: min(64, 1 + (1 << 18) // weight[0].size)].copy()
-            self.snapshots.append((adam.steps / self.steps_per_epoch, shown))
+    def _snapshot(self) -> None:
+        weight = self.adam.values[f"{self.learned[0]}.weight"]
+        shown = weight[: min(SHOWN_FILTERS, 1 + SHOWN_WEIGHTS // weight[0].size)].copy()
+        self.snapshots.append((self.adam.steps / self.pace.steps_per_epoch, shown))
 
-    def _require_finite(self, value: float, epoch: int) -> None:
-        if not math.isfinite(value):
+    def _require_finite(self, *values: float) -> None:
+        if not all(map(math.isfinite, values)):
             raise ConvtoolError(
-                f"the loss stopped being finite in epoch {epoch}; "
-                f"try a --learning-rate below {self.learning_rate:g}"
+                f"the loss stopped being finite in epoch {len(self.history) + 1}; "
+                f"try a --learning-rate below {self.pace.learning_rate:g}"
             )
-
-
-def _piece_size(stages: Sequence[Stage], batch_size: int) -> int:
-    work = batch_size * sum(stage.cost.multiply_adds for stage in stages)
-    # Each piece also pays for a gradient of every weight.
-    least_work = max(PIECE_MULTIPLY_ADDS, 100 * sum(stage.cost.parameters for stage in stages))
-    worthwhile = min(MOST_PIECES, work / least_work, batch_size / FEWEST_IN_A_PIECE)
-    pieces = 1 << round(math.log2(max(worthwhile, 2 if 3 * work > PIECE_MULTIPLY_ADDS else 1)))
-    most = PIECE_BYTES // sum(byte_count(stage.shape) for stage in stages)
-    while batch_size > pieces * max(1, most):
-        pieces *= 2
-    return math.ceil(batch_size / pieces)
 
 
 def _runs(items: np.ndarray, length: int) -> list[np.ndarray]:

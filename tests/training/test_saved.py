@@ -2,11 +2,13 @@
 
 import io
 import json
+import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import DATA
+from conftest import CAT, DATA
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -99,3 +101,11 @@ def test_a_cut_file_is_named():
     Path("m.safetensors").write_bytes(FIXTURE.read_bytes()[:-9])
     with pytest.raises(ConvtoolError, match=r"m\.safetensors: truncated"):
         convtool.run(np.zeros((12, 12)), model="m.safetensors")
+
+
+def test_a_model_runs_without_any_extra_and_can_go_to_a_worker(cli):
+    listed = cli.shell(f"python -X importtime -m convtool run '{CAT}' --model '{FIXTURE}'").stderr.decode()
+    assert "convtool.models.saved" in listed
+    assert not re.search(r"onnx|h5py|torch|matplotlib|convtool\.training", listed)
+    model = read_saved(str(FIXTURE))
+    assert pickle.loads(pickle.dumps(model)).record() == model.record()
