@@ -147,7 +147,7 @@ def _write(out: BinaryIO, kind: str, slides: "list[Slide]", at: Pair, as_dense: 
 
         from convtool.render.as_matrix import as_matrix
 
-        sparse.save_npz(out, as_matrix(slides[0].convolution, slides[0].image.shape))
+        sparse.save_npz(out, as_matrix(slides[0].convolution, slides[0].input_shape))
     elif as_dense:
         from convtool.render.matrix_picture import write_matrix
 

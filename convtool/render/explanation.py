@@ -122,7 +122,9 @@ def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
     )
     shown = matrix[: MOST_PRINTED[0], : MOST_PRINTED[1]].toarray()
     title = (
-        "matrix" if shown.shape == matrix.shape else f"its first {dimensions(shown.shape)}; -o saves it all"
+        "matrix"
+        if shown.shape == matrix.shape
+        else f"its first {dimensions(shown.shape)}; -o FILE.npz saves it all"
     )
     yield from _side_by_side(
         [_block(title, [[number(value) if value else "." for value in row] for row in shown])]

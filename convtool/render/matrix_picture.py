@@ -51,7 +51,7 @@ def write_matrix(out: BinaryIO, kind: str, slide: Slide, at: Pair) -> None:
         ):
             sheet.table(box, vector, np.full((*vector.shape, 3), 243, np.uint8))
         sheet.picture(matrix, pixels)
-        sheet.borders(matrix, values.shape, FRAME)
+        sheet.borders(matrix, values.shape, FRAME, finest=0.1)
         sheet.numbers(matrix, values, pixels)
         sheet.text(matrix.right + 0.3, matrix.middle[1], "→", 20, 1, ha="center", va="center", color=FAINT)
         if (row := at[0] * slide.output.shape[1] + at[1]) < rows:

@@ -24,11 +24,11 @@ from convtool.render.views import (
     without_outliers,
 )
 from convtool.render.wording import TURNED, counted, ends, is_turned, joined, number, span
-from convtool.terms import dimensions
+from convtool.terms import Strongest, dimensions
 
 MOST_STAGES = 10
 # Few enough that each can carry its number: in a long network, in a short one, and on a sheet of its own.
-FEW_TILES, MANY_TILES, MOST_TILES, MOST_KERNELS = 16, 64, 128, 1024
+FEW_TILES, MANY_TILES, MOST_TILES, MOST_KERNELS = 16, 36, 128, 1024
 OWN_SCALES, NUMBERED_SIDE = 4, 16
 PANEL_VALUES = 900 * 900
 FEW_BARS, MOST_BARS = 10, 25
@@ -82,7 +82,7 @@ def panels_for(
     named = named or [stage for name in only for stage in stages_of(model, source, name)[-1:]]
     active = [stage for stage in stages if stage is stages[-1] or not _is_dropout(stage)]
     visited = named or landmarks(active, MOST_STAGES)
-    most = MOST_TILES if len(named) == 1 else MANY_TILES if len(visited) <= 2 or style.maps else FEW_TILES
+    most = MOST_TILES if len(named) == 1 else MANY_TILES if len(visited) <= 2 else FEW_TILES
     stops = tour(model, source, named if len(named) > 1 else stages, visited)
     start = next(stops)
     panels = [] if named else [_input_panel(start, Style() if stages else style, loading, most)]
@@ -108,6 +108,8 @@ def _is_dropout(stage: Stage) -> bool:
 
 def _view(stop: Stop, style: Style, most: int) -> View:
     colour = style.draws_colour(stop.result.channels) and not style.maps
+    if isinstance(style.maps, Strongest) or (style.maps and min(style.maps) < stop.result.map_count):
+        most = MOST_TILES
     return view_of(stop.result, most, PANEL_VALUES * (3 if colour else 1), style.maps, colour)
 
 

@@ -101,9 +101,9 @@ class Sheet:
         strokes = LineCollection(ends, colors=colour, linewidths=width)
         self._add(self.canvas.add_collection(strokes, autolim=False), 0)
 
-    def borders(self, box: Box, grid: tuple[int, ...], colour: str = BORDER) -> None:
+    def borders(self, box: Box, grid: tuple[int, ...], colour: str = BORDER, finest: float = 0.17) -> None:
         """Between the cells of a grid, if they are large enough, and around it."""
-        is_fine = min(box.height / grid[0], box.width / grid[1]) < 0.1
+        is_fine = min(box.height / grid[0], box.width / grid[1]) < finest
         rows = np.linspace(box.y, box.bottom, 2 if is_fine else grid[0] + 1)
         columns = np.linspace(box.x, box.right, 2 if is_fine else grid[1] + 1)
         ends = [[(box.x, y), (box.right, y)] for y in rows] + [[(x, box.y), (x, box.bottom)] for x in columns]

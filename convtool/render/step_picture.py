@@ -12,7 +12,7 @@ from convtool.render.windows import method_of
 from convtool.render.wording import TURNED, factor, is_turned, joined, number, settings
 from convtool.terms import Pair, Shape, dimensions
 
-MARK, DARK_MARK, UNFILLED = "#00c896", "#003b2c", "#f3f3f3"
+MARK, DARK_MARK, UNFILLED = "#00c896", "#003b2c", "#dde1e6"
 PADDING = (255, 247, 214)
 MOST_CHANNELS, MOST_TERMS = 4, 16
 # In inches.

@@ -39,9 +39,11 @@ class Slide:
     """How a convolution or a pool makes one of its maps."""
 
     def __init__(self, visit: Visit, map_number: int) -> None:
-        layer, count = visit.stage.layer, len(visit.before)
+        layer = visit.stage.layer
         assert isinstance(layer, windows.Sliding)
-        self.name, self.layer, self.image = visit.stage.name, layer, visit.before
+        self.name, self.layer, self.input_shape = visit.stage.name, layer, visit.stage.input
+        self.image = windows.as_seen(layer, visit.before)
+        count = len(self.image)
         self.map_number, self.map_count, self.output = map_number, len(visit.after), visit.after[map_number]
         self.channels = windows.channels_behind(layer, count, map_number)
         self.down, self.across = windows.taps_of(layer, self.image.shape)

@@ -74,7 +74,8 @@ def view_of(
     budget = min(16 * storing.BUDGET_BYTES, THUMBNAIL_BYTES * math.prod(block))
     for run in result.partition(planes, budget):
         small, statistics = _thumbnails(result.part(run), block)
-        low, high, mean = (each.reshape(-1, planes) for each in (*statistics[:2], statistics.mean))
+        means = _means(small, block, (height, width))
+        low, high, mean = (each.reshape(-1, planes) for each in (statistics.low, statistics.high, means))
         measured.append(np.stack([low.min(1), high.max(1), mean.mean(1)], 1))
         weakness = np.nan_to_num(-mean.mean(1), nan=np.inf)
         for index, tile in enumerate(small.reshape(-1, planes, *small.shape[1:])):
@@ -106,13 +107,24 @@ def _block(size: Pair, values: int) -> Pair:
     return min(side, height), min(side, width)
 
 
+def _means(small: np.ndarray, block: Pair, size: Pair) -> np.ndarray:
+    """Of the full maps, from those of their blocks, where these are finite. The last may be ragged."""
+    rows, columns = (
+        np.diff([*range(0, length, side), length]) for side, length in zip(block, size, strict=True)
+    )
+    areas, finite = np.outer(rows, columns).astype(np.float64), np.isfinite(small)
+    return np.asarray(
+        np.einsum("mij,ij->m", np.where(finite, small, 0), areas) / np.einsum("mij,ij->m", finite, areas)
+    )
+
+
 def _thumbnails(maps: Maps, block: Pair) -> tuple[np.ndarray, Statistics]:
     """Small copies, and the statistics of the full maps."""
     seen: dict[int, Statistics] = {}
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
         strip = maps.read(start, stop)
-        seen[start] = Statistics.of(strip, means=True)
+        seen[start] = Statistics.of(strip)
         return strip
 
     layers = [] if block == (1, 1) else [Pooling(block, method="mean", ceil=True)]

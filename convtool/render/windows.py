@@ -47,6 +47,12 @@ def gathered(layer: Layer, image: np.ndarray, rows: np.ndarray, columns: np.ndar
     )
 
 
+def as_seen(layer: Sliding, image: np.ndarray) -> np.ndarray:
+    """The luma of a grey picture is any one of its planes, which makes a far shorter sum."""
+    sees_luma = isinstance(layer, Convolution) and layer.sees_luma and len(image) == 3
+    return image[:1] if sees_luma and all(np.array_equal(image[0], plane, True) for plane in image) else image
+
+
 def channels_behind(layer: Sliding, count: int, map_number: int) -> list[int]:
     """Of `count` input channels, those that a map is made from."""
     mixes = isinstance(layer, Convolution) and not layer.sliding.per_channel

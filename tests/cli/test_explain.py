@@ -81,6 +81,11 @@ def test_text_that_is_not_one_input(cli, text, cause):
     assert cause in cli.error("convert", "x.txt", status=1)
 
 
+def test_a_grey_picture_is_worked_as_one_channel(cli):
+    shown = drawn(cli, ROOT / "sample_images" / "seven.png", "-k", "sobel-x")
+    assert shown.count("window") == 1 and "-2" in shown
+
+
 def test_a_still_of_a_pool_at_its_ragged_edge(cli):
     arguments = (
         SIX,

@@ -62,6 +62,12 @@ def test_thumbnails_are_means_and_ranges_are_of_the_full_maps(rng, monkeypatch, 
     np.testing.assert_allclose(view.small[:, 0], maps[best].reshape(4, 4, 3, 6, 3).mean((2, 4)), atol=1e-6)
 
 
+def test_ragged_blocks_do_not_bend_the_means(rng):
+    maps = rng.random((3, 11, 17), np.float32)
+    view = views.view_of(Result(from_array(maps[None], SERIAL)), 3, 3 * 12)
+    np.testing.assert_allclose(view.means, maps.mean((1, 2)), atol=1e-6)
+
+
 def test_a_named_layer_fills_the_sheet(cli):
     shown = labels(cli, *DIGITS, "--layer", "conv2d_1")
     assert "input" not in shown and set(map(str, range(50))) <= set(shown)

@@ -104,6 +104,8 @@ def working_content(stop: Stop, numbers: list[int]) -> Json | None:
     rows, columns = (taps.lines for taps in windows.taps_of(layer, shape))
     if max(rows.shape[1], columns.shape[1]) > WORKED_WINDOW:
         return None
+    image = windows.as_seen(layer, stop.before.whole().to_array()[0])
+    shape = image.shape
     content: Json = {"shape": shape, "rows": rows.tolist(), "columns": columns.tolist()}
     if isinstance(layer, Convolution):
         if len(numbers) * windows.filter_behind(layer, shape[0], 0)[0].size > WORKED_WEIGHTS:
@@ -116,7 +118,7 @@ def working_content(stop: Stop, numbers: list[int]) -> Json | None:
     return content | {
         "mixes": len(windows.channels_behind(layer, shape[0], 0)) > 1,
         "activation": stop.activation,
-        "input": encoded(stop.before.whole().to_array()),
+        "input": encoded(image),
     }
 
 

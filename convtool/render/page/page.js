@@ -22,7 +22,7 @@ function largeScale() {
 
 function mapName({ numbers, labels }, index) {
   const label = labels?.[index] ?? String(numbers[index]);
-  return [String(numbers[index]), `filter ${numbers[index]}`].includes(label) ? label : `${numbers[index]} · ${label}`;
+  return [String(numbers[index]), `filter ${numbers[index]}`].includes(label) ? String(numbers[index]) : `${numbers[index]} · ${label}`;
 }
 
 function unitName({ units, block }, at) {

@@ -7,7 +7,7 @@ const heading = (title, note) =>
   element("div", {}, element("h2", {}, title), element("p", { className: "faint" }, note));
 const kernelScale = ({ reach: [reach, clips] }) => ({ low: -reach, high: reach, clips, palette: content.diverging });
 const lying = ({ turned }) =>
-  turned ? "turned half a turn, as convolution does (--correlate slides it as written)" : "as it lies on the image";
+  turned ? "turned half a turn, as convolution does without --correlate" : "as it lies on the image";
 
 function kernelView(stage, index) {
   const { kernels } = stage;
