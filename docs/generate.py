@@ -38,8 +38,8 @@ PICTURES = {
 def sections(command, parent=None):
     context = click.Context(command, parent, command.name, terminal_width=100, **command.context_settings)
     yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
-    for member in getattr(command, "commands", {}).values():
-        yield from sections(member, context)
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from sections(command.get_command(context, name), context)
 
 
 def layers():

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -32,9 +30,11 @@ def fingerprint(decoder: Decoder, job: Job, frame: int, decode: Callable[[], Pic
     if frame or (decoder.is_stack and not job.is_whole and loading.count_frames(decoder) > 1):
         return checksum([b"%d" % frame, *_parts(decode())])
     stream, position = decoder.stream, decoder.stream.tell()
-    beside = [Path(path).read_bytes() for path in decoder.files_beside()]
-    found = checksum(chain(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)), beside))
+    found = checksum(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)))
     stream.seek(position)
+    for path in decoder.files_beside():
+        with open(path, "rb") as beside:
+            found = checksum([b"%d" % found, beside.read()])
     return found
 
 

@@ -2,31 +2,47 @@
 
 import os
 import sys
+from importlib import import_module
 
 import click
 
-from convtool.cli import (
-    apply,
-    bank,
-    convert,
-    evaluate,
-    explain,
-    filter,
-    heatmap,
-    pool,
-    run,
-    summary,
-    threshold,
-    train,
-)
 from convtool.cli.messages import BAD_USAGE, FAILED, InputFailed, complain
-from convtool.errors import ConvtoolError, describe
+from convtool.errors import ConvtoolError, describe, unknown
 from convtool.terms import RELEASE
 
 COMPLETION = "_CONVTOOL_COMPLETE"
+NAMES = [
+    "filter",
+    "apply",
+    "pool",
+    "threshold",
+    "convert",
+    "run",
+    "heatmap",
+    "train",
+    "evaluate",
+    "summary",
+    "explain",
+    "bank",
+]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class Commands(click.Group):
+    """Each is imported when it is asked for, so that none slows the start of another."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in NAMES:
+            if ctx.resilient_parsing:  # as in completion
+                return None
+            raise unknown("command", cmd_name, NAMES)
+        command: click.Command = import_module(f"convtool.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(RELEASE, "--version", message="convtool %(version)s")
 def convtool() -> None:
     """Do to images what a convolutional layer does.
@@ -38,23 +54,6 @@ def convtool() -> None:
       convtool filter photos/ -k gabor -o maps/
       convtool run digit.png --model digits.keras --figure
     """
-
-
-for module in (
-    filter,
-    apply,
-    pool,
-    threshold,
-    convert,
-    run,
-    heatmap,
-    train,
-    evaluate,
-    summary,
-    explain,
-    bank,
-):
-    convtool.add_command(module.command)
 
 
 def expand_wildcards(arguments: list[str]) -> list[str]:

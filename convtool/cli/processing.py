@@ -1,6 +1,5 @@
 """The one code path of the commands that take images: check the options, plan, run, report."""
 
-import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -27,7 +26,6 @@ def process(
     command: str, model: Model, options: Options, also_read: Sequence[str] = (), hint: str = ""
 ) -> int:
     """`hint` is for someone at a terminal whose first input is a photo."""
-    logging.disable()  # tifffile and Dask log what convtool reports in its own words
     memory.retain_freed_strips()
     recipe = recipe_of(command, model, options)
     listing = options["files_from"] or (
@@ -105,6 +103,9 @@ def _executor(recipe: Recipe, jobs: Sequence[Job], options: Options) -> Abstract
         with about("--cluster"), needing_extra("cluster"):
             from convtool.batch.cluster import connect
 
+        import logging
+
+        logging.disable()  # Dask logs what convtool reports in its own words
         return connect(options["cluster"], recipe)
     # To stop at the first failure, no later input may have started.
     if len(jobs) == 1 or workers == 1 or options["fail_fast"]:

@@ -1,6 +1,7 @@
 """Matrices as people type, paste and export them. This file finds the form; `matrix_rows` reads the cells."""
 
 import re
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any, BinaryIO, NamedTuple
 
@@ -18,6 +19,7 @@ from convtool.files.matrix_rows import (
     to_matrix,
     without_titles,
 )
+from convtool.grammar import FLOAT32_MAX
 from convtool.terms import dimensions
 
 PLAIN = str.maketrans(
@@ -43,6 +45,7 @@ AFTER = re.compile(
 MAGICK = re.compile(
     r"(?:^|(?<=;))[ \t]*(\d{1,9})(?:x(\d{1,9}))?([+-]\d{1,9}[+-]\d{1,9})?([@<>]?)[ \t]*:", re.M
 )
+FIRST_LINES = 12
 HOW_TO_BRACKET = "write one kernel with no empty rows, or several as [[[1,2,3],[4,5,6]], [[...],[...]]]"
 
 
@@ -56,9 +59,27 @@ def read_matrices(stream: BinaryIO, name: str, most_bytes: int) -> Matrices:
     if len(content) > most_bytes:
         raise ConvtoolError(f"the text is over the limit of {most_bytes:,} bytes; save the numbers as .npy")
     try:
-        return parse_matrices(content.decode("utf-8-sig"), name.lower().rpartition(".")[2])
+        text, extension = content.decode("utf-8-sig"), name.lower().rpartition(".")[2]
     except UnicodeDecodeError:
         raise ConvtoolError("it is not UTF-8 text; save it as UTF-8") from None
+    return _long_table(text, extension) or parse_matrices(text, extension)
+
+
+def _long_table(text: str, extension: str) -> Matrices | None:
+    """NumPy reads a plain table far faster. It is trusted where it agrees on the first lines."""
+    lines = text.rstrip().splitlines()
+    if len(lines) < 10 * FIRST_LINES or not all(map(str.strip, lines)):
+        return None
+    for delimiter in (None, ",", ";"):
+        with suppress(ValueError):  # ours too
+            (start,), settings = parse_matrices("\n".join(lines[:FIRST_LINES]), extension)
+            rows, columns = start.shape
+            table = np.loadtxt(lines[FIRST_LINES - rows :], delimiter=delimiter, comments=None, ndmin=2)[
+                :, -columns:
+            ]
+            if columns > 2 and np.array_equal(table[:rows], start) and np.abs(table).max() <= FLOAT32_MAX:
+                return Matrices([table], settings)
+    return None
 
 
 def parse_matrices(text: str, extension: str = "") -> Matrices:

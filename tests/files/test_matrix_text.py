@@ -1,3 +1,4 @@
+import io
 import json
 import random
 from pathlib import Path
@@ -8,7 +9,7 @@ from conftest import DATA, mutated
 
 from convtool import ConvtoolError
 from convtool.banks.supplied import supplied
-from convtool.files.matrix_text import parse_matrices
+from convtool.files.matrix_text import parse_matrices, read_matrices
 
 CASES = json.loads((DATA / "kernel_cases.json").read_text(encoding="utf-8"))
 ERRORS = {
@@ -156,3 +157,21 @@ def test_fuzz():
             assert "\n" not in str(error)
             outcomes.add("error")
     assert outcomes == {"read", "error"}
+
+
+@pytest.mark.parametrize("form", ["{}", "a title\n{}", "labels", "{}\n1 2", "{}\n# a comment", "{}\n1 2 3 x"])
+@pytest.mark.parametrize("delimiter", [" ", ",", ";", "\t", ", "])
+def test_a_long_table_reads_as_a_short_one_would(rng, form, delimiter):
+    rows = [list(map(str, row)) for row in rng.normal(size=(200, 4)).round(3)]
+    if form == "labels":
+        form, rows = "{}", [["", *"abcd"], *([str(at), *row] for at, row in enumerate(rows))]
+    text = form.format("\n".join(map(delimiter.join, rows)))
+
+    def outcome(read):
+        try:
+            return read().arrays[0].tolist()
+        except ConvtoolError as error:
+            return str(error)
+
+    quick = outcome(lambda: read_matrices(io.BytesIO(text.encode()), "x.csv", 10**6))
+    assert quick == outcome(lambda: parse_matrices(text, "csv"))
