@@ -21,7 +21,7 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
         options.get("top"),
     )
     last = layers[-1] if layers else model.final_name()
-    flat, inputs = model.is_flat(last), options["inputs"]
+    flat, inputs = command != "apply" and model.is_flat(last), options["inputs"]
     several = len(inputs) != 1 or bool(options["files_from"]) or os.path.isdir(inputs[0])
     destination = choose_destination(
         command, options["output"], options["format"], flat and len(layers) < 2, figure, several

@@ -68,8 +68,11 @@ def _blank(picture: Picture, form: Form, kind: str, keep_metadata: bool) -> Pict
     (dtype, full_scale), count = storage_for(kind, picture), picture.samples.shape[1]
     has_alpha, (_, height, width) = picture.alpha is not None, form.shape
     planes = np.empty((1, height, width, count + has_alpha), dtype).transpose(0, 3, 1, 2)
-    # Only a TIFF or an array can mark pixels by a value, and only in the units that they came in.
-    keeps_nodata = kind in ("tif", "npy") and picture.codes is None and full_scale == picture.full_scale
+    # A value marks missing pixels only where the reader will know it, and in the units that they came in.
+    is_known = kind == "tif" or (
+        kind == "npy" and (dtype.kind != "f" or picture.channels.calibration.array_shape)
+    )
+    keeps_nodata = is_known and picture.codes is None and full_scale == picture.full_scale
     nodata = as_sample(picture.channels.nodata, dtype) if keeps_nodata else None
     is_marked = picture.missing is None and (nodata is not None or dtype.kind == "f")
     needs_mask = picture.may_miss_pixels() and not (is_marked or has_alpha)

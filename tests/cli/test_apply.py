@@ -200,6 +200,13 @@ def test_what_cannot_be_seen_lends_no_colour(rng, net):
     assert "stride" in net or (after[..., 3] == stored[..., 3]).all()
 
 
+def test_an_array_has_no_nodata_tag_and_gets_nan():
+    apply(DATA / "cases" / "dem_nodata.tif", "-k", "identity", "-o", "x.npy")
+    np.testing.assert_array_equal(
+        np.load("x.npy")[..., 0], convtool.load(DATA / "cases" / "dem_nodata.tif")[0, 0]
+    )
+
+
 def test_a_median_of_the_valid_pixels(rng):
     x = rng.random((20, 30), np.float32)
     x[rng.random(x.shape) < 0.2] = np.nan
@@ -230,6 +237,7 @@ def test_a_format_that_would_lose_something_is_refused(cli, name, output, words)
     [
         ("", "either -k"),
         ("-k sobel", "must come out as one map"),
+        ("--net flatten", "must come out as one map"),
         ("-k blur", "'gaussian'"),
         ("-k mr8", "combine max,every=6"),
         ("--net median:3 --stride 2", "put it in a layer"),

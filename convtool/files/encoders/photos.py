@@ -69,7 +69,9 @@ def write_photo(out: BinaryIO, kind: str, picture: Picture, quality: int, worker
     elif kind == "webp":
         _write_webp(out, pixels, calibration, quality)
     else:
-        write_array(out, pixels if picture.channels.is_picture else picture.samples, calibration.array_shape)
+        write_array(
+            out, pixels if picture.channels.is_picture else picture.samples[0], calibration.array_shape
+        )
 
 
 def _write_png(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, workers: Workers) -> None:
