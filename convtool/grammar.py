@@ -11,6 +11,7 @@ from convtool.terms import (
     FORMAT_OF,
     FORMATS,
     IMAGENET,
+    MODES,
     MapChoice,
     Normalization,
     Pair,
@@ -82,7 +83,16 @@ def shape(text: str) -> Shape:
     return tuple(map(whole, parts))
 
 
+def bias(text: str) -> float:
+    """PyTorch's `bias=False` is a bias of 0."""
+    return 0.0 if text.lower() in ("false", "no", "none") else number(text)
+
+
 def padding(text: str) -> Pair:
+    if text.lower() in MODES:
+        raise ConvtoolError(
+            f"{text.lower()} is a mode; write --mode {text.lower()}, or mode={text.lower()} in a layer"
+        )
     return size(text, least=0)
 
 
@@ -148,6 +158,8 @@ def tile_size(text: str) -> str | int:
 
 def one_of(what: str, choices: Sequence[str]) -> Callable[[str], str]:
     def read(text: str) -> str:
+        if text in ("avg", "average") and "mean" in choices:
+            return "mean"
         if text not in choices:
             raise unknown(what, text, choices)
         return text

@@ -95,7 +95,7 @@ supplied_bank = group(
         help="A name (see `bank list`), numbers such as '1 0 -1; 2 0 -2; 1 0 -1', or a file. Repeatable.",
     ),
     option("--key", metavar="NAME", help="Which layer of a weight file."),
-    option("--bias", type=Read("X", grammar.number), help="Set every filter's bias."),
+    option("--bias", type=Read("X", grammar.bias), help="Set every filter's bias."),
     flag("--unit-sum", help="Divide each kernel by its sum."),
     option(
         "--activation",

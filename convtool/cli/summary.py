@@ -1,11 +1,13 @@
+import re
 from typing import Any
 
 import click
 
 from convtool import grammar
 from convtool.cli import options
+from convtool.cli.messages import complain
 from convtool.errors import ConvtoolError
-from convtool.terms import DEFAULT_SEED, Shape
+from convtool.terms import Shape, dimensions
 
 
 @click.command("summary")
@@ -34,12 +36,21 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     from convtool.cli.building import loading_of, model_of
     from convtool.render.summary import feeding, summary_table
 
-    model, _ = model_of(given | {"seed": DEFAULT_SEED, "resize": shape and shape[1:]})
+    model, _ = model_of(given | {"seed": None, "resize": shape and shape[1:]})
     if shape is None:
         if model.size is None:
             raise ConvtoolError("give the input's shape, as in --input 3x224x224")
         shape = (model.channels or 3, *model.size)
-    stages = model.stages(shape)
+    is_channels_last = shape[2] in (1, 3, 4) and min(shape[:2]) > 4
+    hint = f"channels come first; did you mean --input {dimensions((shape[2], *shape[:2]))}?"
+    try:
+        stages = model.stages(shape)
+    except ConvtoolError as error:
+        # There is no picture to resize or to make grey here.
+        cause = re.sub(r"; [^;]*--(gray|resize).*", "; check --input", str(error))
+        raise ConvtoolError(hint if is_channels_last else cause) from error
+    if is_channels_last:
+        complain(hint)
     if as_json:
         rows = [
             {"name": each.name, "shape": each.shape, "params": each.cost.parameters}

@@ -76,7 +76,7 @@ class Convolution(Layer):
         if min(size := window.output_size(shape[1:])) < 1:
             raise ConvtoolError(
                 f"the {dimensions(window.extent)} kernel is larger than the {dimensions(shape[1:])} input; "
-                "try a smaller kernel, or --mode same"
+                "try a smaller kernel, or `same` mode"
             )
         return len(self.weight) * (shape[0] if self.sliding.per_channel else 1), *size
 

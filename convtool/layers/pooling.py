@@ -52,7 +52,7 @@ class Pooling(EachMap):
         if min(after := super().output_shape(shape)) < 1:
             raise ConvtoolError(
                 f"the {dimensions(self.window(shape).extent)} pooling window is larger than the "
-                f"{dimensions(shape[1:])} input; try a smaller window, `global` or --ceil"
+                f"{dimensions(shape[1:])} input; try a smaller window, or `global`"
             )
         return after
 

@@ -51,7 +51,8 @@ def step(kind: str, **settings: Any) -> Step:
 
 
 class Blueprint(Model):
-    def __init__(self, steps: Sequence[Step], seed: int = DEFAULT_SEED) -> None:
+    def __init__(self, steps: Sequence[Step], seed: int | None = DEFAULT_SEED) -> None:
+        """Without a seed it can be measured but not run, so it may be of any size."""
         limits.check("the number of layers", len(steps), limits.LAYERS)
         is_random = any(isinstance(each.layer, Pending) and each.layer.is_random for each in steps)
         self.recipe = " ".join([each.text for each in steps] + [f"seed={seed}"] * is_random)
@@ -95,6 +96,8 @@ class Blueprint(Model):
             with about(name):
                 shape, channels = layer.output_shape(shape), pass_on(layer, channels, shape)
                 parameters += sum(array.size for array in layer.parameters().values())
+                if self.seed is None:
+                    continue
                 limits.check("the number of values in its result", math.prod(shape), limits.RESULT_VALUES)
                 limits.check("the number of weights so far", parameters, 2 * limits.WEIGHTS)
 

@@ -19,7 +19,7 @@ def choose_model(
     net: str | None,
     path: str | None,
     weights: str | None,
-    seed: int,
+    seed: int | None,
     size: Pair | None = None,
     notify: Callable[[str], None] = lambda text: None,
 ) -> tuple[Model, list[str]]:

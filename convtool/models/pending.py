@@ -65,7 +65,8 @@ class PendingDense(Pending):
         if self.supplied is not None:
             return self.supplied
         what = f"its number of weights, {self.units} by {shape[0]},"
-        limits.check(what, self.units * shape[0], limits.WEIGHTS, "pool first")
+        if draws.seed is not None:
+            limits.check(what, self.units * shape[0], limits.WEIGHTS, "pool first")
         return Dense(*draws.layer((self.units, shape[0])))
 
 

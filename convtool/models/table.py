@@ -29,7 +29,7 @@ LAYERS = {
             "filters": whole,
             "size": size,
             "key": str,
-            "bias": number,
+            "bias": grammar.bias,
             "mode": one_of("mode", MODES),
             "stride": size,
             "dilation": size,

@@ -70,7 +70,7 @@ def _steps(kind: str, items: list[str], context: Context) -> list[Step]:
 
 
 def read_network(
-    text: str, seed: int, weights_path: str | None = None, defaults: Defaults | None = None
+    text: str, seed: int | None, weights_path: str | None = None, defaults: Defaults | None = None
 ) -> tuple[Blueprint, list[str]]:
     """From the text itself, or the name of a file that holds it. Also returns the files that it names."""
     context = Context(None, "", [], defaults or {})

@@ -3,6 +3,7 @@
 import math
 
 from convtool.files.preparing import Loading
+from convtool.limits import WHOLE_NUMBER
 from convtool.models.model import Stage
 from convtool.terms import Shape, dimensions
 
@@ -28,7 +29,7 @@ def summary_table(stages: list[Stage], shape: Shape) -> str:
     rows = [HEADINGS, ("input", "", dimensions(shape), *[""] * 5)]
     for stage in stages:
         cost = stage.cost
-        field = tuple(map(min, stage.field.size, shape[1:]))
+        field = shape[1:] if max(stage.field.size) >= WHOLE_NUMBER else stage.field.size
         as_dense = (math.prod(stage.input) + 1) * math.prod(stage.shape) if cost.weights_per_filter else 0
         counts = (_count(value) for value in (cost.weights_per_filter, cost.parameters, cost.multiply_adds))
         names = stage.name, stage.operator
