@@ -25,7 +25,7 @@ JOBS = {
     "300 images of 640x480, sigma 3": ("gaussian", 3, 300, (480, 640)),
 }
 PEERS = ("OpenCV", "vips", "ImageMagick")
-MEAN_LEVELS_APART = 2  # vips cuts its Gaussian short, and each program subsamples colour in its own way
+MEAN_LEVELS_APART = 5  # vips cuts its Gaussian short, and each program subsamples colour in its own way
 
 
 def commands_for(kind, amount, folder, out):

@@ -25,4 +25,4 @@ def products() -> Products:
     """OpenBLAS's AVX-512 kernels are twice as fast, and have a path for small matrices."""
     if any(str(each.get("architecture")).lower() in AVX512_KERNELS for each in libraries().info()):
         return Products(0.01, 4, 1, 1_000_000)
-    return Products(0.018, 6, 4, 0)
+    return Products(0.0165, 6, 4, 0)

@@ -40,7 +40,7 @@ def best_tiling(kernels: Kernels, size: Pair, most_rows: int) -> Tiling:
                 size[1] / (columns - extent[1] + 1)
             )
             transform = 0.125 * math.log2(area)
-            per_tile = area * ((filters + channels) * transform + 0.2 * filters * channels) + 40_000
+            per_tile = area * ((filters + channels) * transform + 0.4 * filters * channels) + 40_000
             best = min(
                 best, Tiling(tiles * per_tile + area * filters * channels * transform, (rows, columns))
             )

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from convtool.arithmetic.blas import products
 from convtool.arithmetic.kernels import Kernels
 
-BLOCK = 32
+BLOCK = 16
 MOST_TERMS = 3
 LEFT_OVER = 3e-7  # of a kernel's absolute sum: about what rounding its weights to float32 leaves
 
@@ -38,7 +38,7 @@ def cost(kernels: Kernels, factors: list[Terms]) -> float:
     """Nanoseconds for one output position."""
     (rows, columns), (down, across) = kernels.extent, kernels.stride
     multiply_adds = (rows + BLOCK * down) * across + columns + BLOCK * across
-    return sum(map(len, factors)) * (products().nanoseconds * multiply_adds + 0.4)
+    return sum(map(len, factors)) * (products().nanoseconds * multiply_adds + 0.6)
 
 
 class Separable:

@@ -67,7 +67,6 @@ class TensorFile:
         return shapes
 
     def _open_safetensors(self) -> Any:
-        import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
         from safetensors import safe_open
 
         return safe_open(self.path, framework="numpy")
@@ -88,6 +87,8 @@ class TensorFile:
                 stored = file.get_slice(name).get_dtype()
                 if stored not in ("F64", "F32", "F16", "BF16"):
                     raise ConvtoolError(f"{name} is of type {stored}; save it as F32, F16 or BF16")
+                if stored == "BF16":
+                    import ml_dtypes  # noqa: F401  (it teaches NumPy that type)
                 return np.asarray(file.get_tensor(name), np.float32)
 
     def numbers(self, name: str) -> np.ndarray:

@@ -1,6 +1,5 @@
 """What `train` and `evaluate` share: their data, and the files that they write."""
 
-import logging
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -37,7 +36,6 @@ def begin(given: Options, model: "Model") -> "tuple[Reading, Workers]":
     from convtool.engine.workers import Workers
     from convtool.training.data import Reading
 
-    logging.disable()
     memory.retain_freed_strips()
     return Reading(loading_of(given, model), given["frame"], complain), Workers(
         given["jobs"] or usable_cores()

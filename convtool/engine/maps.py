@@ -84,7 +84,9 @@ def rows_within(budget: int, shape: Shape) -> int:
 
 def from_reader(shape: Shape, items: int, reader: Reader, workers: Workers, channels: Channels) -> Maps:
     """Maps whose rows are at hand, in a file's samples or in a store."""
-    return Maps(shape, items, reader, workers, channels, rows_within(STRIP_BYTES, shape), is_stored=True)
+    height = as_maps(shape)[1]
+    even_rows = math.ceil(height / math.ceil(height / rows_within(STRIP_BYTES, shape)))
+    return Maps(shape, items, reader, workers, channels, even_rows, is_stored=True)
 
 
 def from_array(array: np.ndarray, workers: Workers, channels: Channels = Channels()) -> Maps:  # noqa: B008

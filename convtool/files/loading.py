@@ -120,12 +120,12 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
         strip = samples[:, :, start:stop]
-        strip = read_only(strip) if as_stored else strip.astype(np.float32, order="C")
+        strip = read_only(strip) if as_stored else _as_floats(strip)
         if picture.missing is not None:
             np.copyto(strip, np.nan, where=picture.missing[:, :, start:stop])
         if nodata is not None:
             np.copyto(strip, np.nan, where=is_nodata(codes[:, :, start:stop], nodata))
-        opacity = None if alpha is None else alpha[:, :, start:stop].astype(np.float32, order="C") / white
+        opacity = None if alpha is None else _as_floats(alpha[:, :, start:stop]) / white
         if opacity is not None:
             _blend(strip, opacity, picture, loading.alpha)
         if picture.ranges is not None:
@@ -146,6 +146,11 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
         return strip
 
     return from_reader(form.shape, len(samples), read, workers, form.channels)
+
+
+def _as_floats(samples: np.ndarray) -> np.ndarray:
+    # Gathered first. A cast from interleaved samples runs four times slower after a checksum or deflate.
+    return np.ascontiguousarray(samples).astype(np.float32)
 
 
 def _blend(strip: np.ndarray, opacity: np.ndarray, picture: Picture, rule: str) -> None:

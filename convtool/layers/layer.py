@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, FrozenInstanceError, dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
@@ -66,13 +66,25 @@ class Layer:
     parameter_names: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
+        # With one `__init__` for all. Generating the methods of each would slow every start by 4 ms.
+        dataclass(init=False, eq=False, repr=False)(cls)
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        defaults = {field.name: field.default for field in fields(self)}  # type: ignore[arg-type]
+        settings = defaults | dict(zip(list(defaults)[: len(values)], values, strict=True)) | named
+        if len(settings) > len(defaults) or any(value is MISSING for value in settings.values()):
+            raise TypeError(f"{type(self).__name__} takes {', '.join(defaults)}")
+        vars(self).update(settings)
+        self.__post_init__()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to {name}; use `replace`")
 
     def __post_init__(self) -> None:
         # Its own read-only copies, so that nothing that was prepared from them can go stale.
         for name, array in self.parameters().items():
             if array.flags.writeable or array.dtype != np.float32:
-                object.__setattr__(self, name, read_only(array.astype(np.float32)))
+                vars(self)[name] = read_only(array.astype(np.float32))
 
     def __repr__(self) -> str:
         shown = {key: getattr(value, "shape", value) for key, value in vars(self).items()}
