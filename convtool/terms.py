@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-RELEASE = "1.0.0"
+RELEASE = "2.0.0"
 
 MODES = ("valid", "full", "same")
 BORDERS = ("zero", "edge", "reflect", "symmetric", "wrap")

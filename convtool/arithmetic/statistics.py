@@ -1,6 +1,7 @@
 """Each map's range, mean and Otsu level, from any number of pieces."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +33,12 @@ class Statistics(NamedTuple):
 
     @classmethod
     def merge(cls, strips: Iterable["Statistics"]) -> "Statistics":
-        low, high, finite, total = zip(*strips, strict=True)
-        return cls(
-            np.min(low, 0), np.max(high, 0), np.sum(finite, 0), None if total[0] is None else np.sum(total, 0)
-        )
+        return reduce(cls._joined, strips)
+
+    def _joined(self, other: "Statistics") -> "Statistics":
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        total = None if self.total is None or other.total is None else self.total + other.total
+        return Statistics(low, high, self.finite + other.finite, total)
 
     @property
     def mean(self) -> np.ndarray:

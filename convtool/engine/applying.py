@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from convtool.channels import Channels
+from convtool.channels import Channels, Form
 from convtool.engine import storing
 from convtool.engine.borders import padded_reader
 from convtool.engine.maps import STRIP_BYTES, Maps, byte_count, from_array, rows_within
@@ -52,6 +52,10 @@ def apply(layer: Layer, source: Maps) -> Maps:
     if maps.shape != shape:
         maps = _tripled(maps, shape)
     return maps._replace(channels=channels)
+
+
+def form_after(layer: Layer, form: Form) -> Form:
+    return Form(*_plan(layer, *form)[:2])
 
 
 def forget() -> None:
@@ -125,11 +129,14 @@ def _in_strips(layer: Layer, window: Window, source: Maps, shape: Shape) -> Maps
     is_quick = byte_count(shape) <= REMEMBERED_BYTES
     compute, row_unit = (_remembered if is_quick else type(layer).prepare)(layer, source.shape, most_rows)
     margin, rows = math.ceil((source.margin + overlap) / down), max(1, source.strip_rows // down)
-    if shape[0] * shape[2] > down * source.map_count * source.width:
+    if source.height <= source.strip_rows:  # a small input needs one strip, even where it grows
+        rows = min(shape[1], rows_within(STRIP_BYTES, shape))
+    elif shape[0] * shape[2] > down * source.map_count * source.width:
         rows = min(rows, rows_within(STRIP_BYTES, shape))
     if overlap:
         rows = max(rows, min(6 * margin, most_rows))
-    rows = max(row_unit, rows // row_unit * row_unit)
+    if rows < shape[1]:
+        rows = max(row_unit, rows // row_unit * row_unit)
     read_padded, keeps_shape = padded_reader(source, window), window == PIXEL and shape == source.shape
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:

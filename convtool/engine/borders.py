@@ -14,7 +14,10 @@ def padded_reader(source: Maps, window: Window) -> Callable[[int, int], np.ndarr
     height, width = source.height, source.width
     if border is None:
         return lambda top, bottom: source.read(max(top, 0), min(bottom, height))
-    inside, columns_outside = slice(left, left + width), np.array([*range(-left, 0), *range(width, width + right)], int)
+    inside, columns_outside = (
+        slice(left, left + width),
+        np.array([*range(-left, 0), *range(width, width + right)], int),
+    )
     if border == "wrap":
         # Read once. Otherwise each strip at an edge would read both ends, in every layer before this one too.
         head, tail = min(max(below, 1), height), min(max(above, 1), height)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from convtool.arithmetic.statistics import Statistics
 from convtool.engine import storing
-from convtool.engine.applying import apply_all, select
+from convtool.engine.applying import apply_all, form_after, select
 from convtool.engine.maps import Maps, byte_count
-from convtool.layers.layer import Layer, pass_on
+from convtool.layers.layer import Layer
 from convtool.terms import as_maps
 
 PART_BYTES = 96 << 20  # how many maps to work on at once, where they can be taken apart
@@ -21,11 +22,8 @@ class Result:
 
     def __init__(self, source: Maps, layers: Sequence[Layer] = ()) -> None:
         self.source, self.layers = source, layers
-        self.shapes, self.channels = [source.shape], source.channels
-        for layer in layers:
-            self.channels = pass_on(layer, self.channels, self.shapes[-1])
-            self.shapes.append(layer.output_shape(self.shapes[-1]))
-        self.shape = self.shapes[-1]
+        forms = list(accumulate(layers, lambda form, layer: form_after(layer, form), initial=source.form))
+        self.shapes, (self.shape, self.channels) = [form.shape for form in forms], forms[-1]
         self.map_count = as_maps(self.shape)[0]
         self._shared: dict[int, Maps] = {}
         self._measured: dict[int, Statistics] | None = None  # of each part, by its first map
