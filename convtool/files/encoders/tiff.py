@@ -22,6 +22,7 @@ from convtool.files.stack import Stack
 from convtool.terms import Shape
 
 CLASSIC_BYTES = 2**32 - 2**26
+PIECE = 1 << 17
 NIL_UUID = "00000000-0000-0000-0000-000000000000"
 Tag = tuple[int, str, int, Any, bool]
 
@@ -157,8 +158,9 @@ class TiffOutput:
         if calibration.resolution:
             options["resolution"] = calibration.resolution[1] / across, calibration.resolution[0] / down
             options["resolutionunit"] = {"inch": 2, "cm": 3}.get(calibration.unit, 1)
+        is_raw = options.keys().isdisjoint({"compression", "bitspersample"})
         self.writer.write(
-            values,
+            _as_bytes(values) if is_raw else values,
             shape=shape,
             metadata=metadata,
             extratags=tags,
@@ -189,6 +191,13 @@ def tiff_output(out: BinaryIO, dialect: str, size: int) -> Iterator[TiffOutput]:
             yield output
         whole.seek(0)
         shutil.copyfileobj(whole, out)
+
+
+def _as_bytes(arrays: Iterable[np.ndarray]) -> Iterator[bytes]:
+    """Given arrays, tifffile has NumPy write them, which does not say why a write failed."""
+    for values in map(np.ravel, arrays):
+        yield from (values[at : at + PIECE].tobytes() for at in range(0, len(values), PIECE))
+        del values  # before the next are computed
 
 
 def _band_notes(names: list[str]) -> bytes:
