@@ -92,7 +92,7 @@ def race(commands, out, rounds):
             accuracies[name] = accuracy()
     ours = summarise(timings["convtool"]).seconds
     for name, runs in timings.items():
-        seconds, megabytes = summarise(runs)
+        seconds, megabytes, _ = summarise(runs)
         measures = f"{seconds:6.2f} s {megabytes:6.0f} MB {accuracies[name]:7.2%} {seconds / ours:5.2f}x"
         print(f"  {name:14} {measures}", flush=True)
 
