@@ -23,7 +23,7 @@ def cheapest_method(kernels: Kernels, size: Pair, most_rows: int) -> Method:
         factors = separable.factor(kernels)
         if factors and separable.cost(kernels, factors) < min(lowering.cost, tiling.cost / positions):
             return separable.Separable(kernels, factors)
-        if tiling.cost / positions < lowering.cost:
+        if tiling.cost / positions < 0.9 * lowering.cost:  # near a tie, direct sums take less memory
             return fourier.Fourier(kernels, tiling.tile)
     return (
         unrolled.Unrolled(kernels) if unrolled.suits(len(weights), size) else direct.Direct(kernels, lowering)

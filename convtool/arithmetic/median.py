@@ -15,7 +15,7 @@ from convtool.arithmetic.windows import covering
 from convtool.terms import Pair
 
 NETWORK_TAPS = 81  # above this, sorting each window is faster
-NETWORK_VALUES = 1 << 14  # outputs to work on at once, so that the network's arrays stay in cache
+NETWORK_BYTES = 1 << 18  # of outputs to work on at once, so that the network's arrays stay in cache
 SORTED_VALUES = 1 << 18
 
 Steps = list[tuple[np.ufunc, int, int]]
@@ -59,7 +59,8 @@ def _by_network(x: np.ndarray, size: Pair, stride: Pair, upper: bool, out: np.nd
     (rows, columns), (down, across), (height, width) = size, stride, out.shape[2:]
     ranks = tuple({int(rank) for rank in _middle(np.array(rows * columns), upper)})
     sort_column, merge_columns = _network(rows, 1, tuple(range(rows))), _network(columns, rows, ranks)
-    block = max(1, NETWORK_VALUES // width)
+    x, white = _in_fewest_bytes(x)
+    block = max(1, NETWORK_BYTES // (width * x.itemsize))
     planes = max(1, block // height)
     x, out = x.reshape(-1, *x.shape[2:]), out.reshape(-1, height, width)
     for first in range(0, len(x), planes):
@@ -68,8 +69,16 @@ def _by_network(x: np.ndarray, size: Pair, stride: Pair, upper: bool, out: np.nd
             lines = x[first : first + planes, top * down :]
             column = _run(*sort_column, [lines[:, row::down][:, : target.shape[1]] for row in range(rows)])
             shifted = [rank[..., left::across][..., :width] for left in range(columns) for rank in column]
-            middle = _run(*merge_columns, shifted)
+            middle = [each / white for each in _run(*merge_columns, shifted)]
             target[...] = middle[0] if len(middle) == 1 else middle[0] / 2 + middle[1] / 2
+
+
+def _in_fewest_bytes(x: np.ndarray) -> tuple[np.ndarray, np.float32]:
+    """The values, and what to divide them by. Those of an 8-bit picture sort four times as fast as bytes."""
+    white = np.float32(255)
+    with np.errstate(invalid="ignore", over="ignore"):
+        levels = (x * white).astype(np.uint8)
+    return (levels, white) if np.array_equal(levels / white, x) else (x, np.float32(1))
 
 
 @cache

@@ -58,9 +58,10 @@ def test_same_mode_leaves_out_what_lies_outside(method, size, rng, small_strips)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 3), (5, 5), (1, 7), (4, 3), (7, 7), (9, 9), (11, 10)])
-def test_the_median_is_scipys(size, rng, small_strips):
+@pytest.mark.parametrize(("levels", "white"), [(40, 1), (256, 255), (257, 255)])
+def test_the_median_is_scipys(size, levels, white, rng, small_strips):
     small_strips(4000)
-    x = rng.integers(0, 40, (2, 2, 33, 47)).astype(np.float32)
+    x = rng.integers(0, levels, (2, 2, 33, 47)).astype(np.float32) / np.float32(white)
     expected = ndimage.median_filter(x, (1, 1, *size), mode="nearest")
     np.testing.assert_array_equal(convtool.run(x, f"median:{size[0]}x{size[1]}"), expected)
     x[0, 0, 16, 20] = np.nan
