@@ -3,9 +3,12 @@
 from functools import cache
 from typing import NamedTuple
 
+import numpy  # noqa: F401  (it loads the BLAS)
 from threadpoolctl import ThreadpoolController
 
 AVX512_KERNELS = ("skylakex", "cooperlake", "sapphirerapids")
+# Found on import, before there are workers. The search deadlocks with a thread that is loading a library.
+LIBRARIES = ThreadpoolController().select(user_api="blas")
 
 
 class Products(NamedTuple):
@@ -16,13 +19,8 @@ class Products(NamedTuple):
 
 
 @cache
-def libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@cache
 def products() -> Products:
     """OpenBLAS's AVX-512 kernels are twice as fast, and have a path for small matrices."""
-    if any(str(each.get("architecture")).lower() in AVX512_KERNELS for each in libraries().info()):
+    if any(str(each.get("architecture")).lower() in AVX512_KERNELS for each in LIBRARIES.info()):
         return Products(0.01, 4, 1, 1_000_000)
     return Products(0.0165, 6, 4, 0)

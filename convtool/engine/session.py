@@ -28,7 +28,7 @@ _blas_limits: list[Any] = []  # one for each call under way
 def as_guest() -> Iterator[None]:
     """Hold BLAS to one thread until the last caller leaves, and then keep nothing."""
     with _lock:
-        _blas_limits.append(blas.libraries().limit(limits=1))
+        _blas_limits.append(blas.LIBRARIES.limit(limits=1))
     try:
         with arithmetic():
             yield

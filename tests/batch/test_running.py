@@ -105,3 +105,15 @@ def test_arrays_that_are_rewritten_during_a_batch(cli, rng):
     assert done.stderr == b"convtool: in/3.npy: the file is empty\n"
     for index in (0, 1, 2, 4):
         np.testing.assert_array_equal(np.load(f"out/{index}.npy")[0, 0], values[index])
+
+
+def test_blas_is_looked_for_before_any_worker_starts(cli, mixed):
+    """Or the search can deadlock with a worker that is importing a decoder."""
+    Path("watch.py").write_text(
+        "import threading, threadpoolctl\n"
+        "from convtool.cli.main import main\n"
+        "search = threadpoolctl.ThreadpoolController\n"
+        "threadpoolctl.ThreadpoolController = lambda: print(threading.active_count()) or search()\n"
+        "main()\n"
+    )
+    assert cli.shell("python watch.py filter in -o out/ -q -j 2", status=1).stdout == b"1\n"
