@@ -112,8 +112,9 @@ def test_blas_is_looked_for_before_any_worker_starts(cli, mixed):
     Path("watch.py").write_text(
         "import threading, threadpoolctl\n"
         "from convtool.cli.main import main\n"
-        "search = threadpoolctl.ThreadpoolController\n"
-        "threadpoolctl.ThreadpoolController = lambda: print(threading.active_count()) or search()\n"
+        "finder = threadpoolctl.ThreadpoolController\n"
+        "search = finder.__init__\n"
+        "finder.__init__ = lambda self: print(threading.active_count()) or search(self)\n"
         "main()\n"
     )
     assert cli.shell("python watch.py filter in -o out/ -q -j 2", status=1).stdout == b"1\n"

@@ -153,16 +153,17 @@ def test_a_malformed_name_is_refused(cli, name):
 
 
 @pytest.mark.parametrize(
-    ("options", "layer", "target"),
-    [([], "layer4", 285), (["--class", "tabby", "--layer", "layer4.0"], "layer4.0", 281)],
+    ("options", "layer", "target", "within"),
+    [([], "layer4", 285, 0.001), (["--class", "tabby", "--layer", "layer4.0"], "layer4.0", 281, 0.02)],
 )
-def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target):
+def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target, within):
+    """At an inner layer, the differences step over the corners of later ReLUs."""
     (module, x), seen = resnet, []
     module.get_submodule(layer).register_forward_hook(lambda _, inputs, maps: seen.append(maps))
     (gradient,) = torch.autograd.grad(module(x)[0, target], seen)
     expected = (gradient.mean((2, 3), keepdim=True) * seen[0]).sum(1, keepdim=True).relu().detach()
     heat = cli.maps("heatmap", CAT, "--model", f"hf:{RESNET}", *options)
-    np.testing.assert_allclose(heat, expected / expected.max(), atol=0.01)
+    np.testing.assert_allclose(heat, expected / expected.max(), atol=within)
 
 
 def test_classes_are_named(cli, torch):
