@@ -37,6 +37,7 @@ def resnet(torch):
     """The module, and the cat as it takes it."""
     import timm
 
+    read_model(f"hf:{RESNET}")  # the first use says on stderr that it converts the model
     module = timm.create_model(f"hf-hub:{RESNET}", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
     return module, prepare(Image.fromarray(pixels(CAT)))[None]
@@ -166,6 +167,6 @@ def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target, withi
     np.testing.assert_allclose(heat, expected / expected.max(), atol=within)
 
 
-def test_classes_are_named(cli, torch):
+def test_classes_are_named(cli, resnet):
     header, row = cli.text("run", CAT, "--model", f"hf:{RESNET}", "--top", 1).splitlines()
     assert header == "file,class1,label1,score1" and row.split(",")[1:3] == ["285", "Egyptian cat"]
