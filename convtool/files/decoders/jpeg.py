@@ -1,10 +1,9 @@
-"""JPEG. simplejpeg is quick and strict; what it refuses gets a slower, second opinion."""
+"""JPEG. A flawless file is decoded once. Any other is examined more slowly, to tell damage from quirks."""
 
 import struct
 from itertools import takewhile
 
 import numpy as np
-import simplejpeg
 
 from convtool.calibration import Calibration
 from convtool.errors import ConvtoolError
@@ -17,6 +16,7 @@ from convtool.files.decoders.jpeg_segments import (
     decode_whole,
     segments,
 )
+from convtool.files.decoders.jpeg_warnings import decode_if_flawless
 from convtool.files.decoders.pillow import PillowDecoder
 from convtool.files.exif import (
     EXIF_HEADER,
@@ -29,8 +29,8 @@ from convtool.files.exif import (
 from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
-LAYOUTS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
-APP0, APP1, APP2 = 0xE0, 0xE1, 0xE2
+APP0, APP1, APP2, APP14 = 0xE0, 0xE1, 0xE2, 0xEE
+DCT_WITH_HUFFMAN = (0xC0, 0xC1, 0xC2)
 SAMPLINGS = {0x22: "420", 0x21: "422"}  # by how many luma samples share one of colour, across and down
 
 
@@ -86,11 +86,11 @@ class _Frame:
         header = next((part for part in parts if part.marker in FRAME_HEADERS), None)
         if header is None:
             raise ValueError("it has no frame header")
-        self.is_progressive = header.marker in PROGRESSIVE
+        self.header = header
         self.bits, self.height, self.width, self.samples, self.sampling = struct.unpack_from(
             ">BHHBxB", content, header.start
         )
-        if self.samples not in LAYOUTS:
+        if self.samples not in (1, 3, 4):
             raise ConvtoolError(f"unsupported JPEG of {self.samples} samples a pixel; save it as TIFF")
         self.exif = b"".join(self.bodies(APP1, EXIF_HEADER)[:1])
         self.orientation, self.lists_others = orientation_in(self.exif), bool(self.bodies(APP2, b"MPF\0"))
@@ -105,12 +105,20 @@ class _Frame:
         return [self.content[part.start + len(header) : part.stop] for part in found]
 
     def pixels(self) -> np.ndarray:
-        if self.is_progressive:
+        if self.header.marker in PROGRESSIVE:
             check_progression(self.content, self.samples)
-        try:
-            return np.asarray(simplejpeg.decode_jpeg(self.content, LAYOUTS[self.samples]))
-        except ValueError:
-            # Damage, or else 12 bits, unusual sampling, or a harmless flaw such as stray bytes.
-            from imagecodecs import jpeg8_decode
+        if self._is_usual_kind():
+            pixels = decode_if_flawless(self.content, self.height, self.width, self.samples, self.sampling)
+            if pixels is not None:
+                return pixels
+        # The file is damaged, or of a rare kind, or has a harmless flaw such as stray bytes.
+        from imagecodecs import jpeg8_decode
 
-            return decode_whole(self.content, jpeg8_decode)
+        return decode_whole(self.content, jpeg8_decode)
+
+    def _is_usual_kind(self) -> bool:
+        """Whether it is 8-bit grey or YCbCr. Either of two marks says that three components are RGB."""
+        named_rgb = self.content[self.header.start + 6 : self.header.stop : 3] == b"RGB"
+        adobe_rgb = any(body[6:7] == b"\0" for body in self.bodies(APP14, b"Adobe"))
+        is_grey_or_ycbcr = self.samples == 1 or (self.samples == 3 and not named_rgb and not adobe_rgb)
+        return self.bits == 8 and self.header.marker in DCT_WITH_HUFFMAN and is_grey_or_ycbcr

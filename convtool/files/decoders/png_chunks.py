@@ -48,7 +48,7 @@ def text_of(kind: bytes, content: bytes) -> str:
 def decode_chunks(parts: Iterable[tuple[bytes, bytes]]) -> np.ndarray:
     """The (H, W, S) pixels of a PNG made of these chunks."""
     pieces = [SIGNATURE]
-    for kind, content in parts:
+    for kind, content in [*parts, (b"IEND", b"")]:
         crc = zlib.crc32(content, zlib.crc32(kind))
         pieces += [len(content).to_bytes(4), kind, content, crc.to_bytes(4)]
     return np.atleast_3d(png_decode(b"".join(pieces)))

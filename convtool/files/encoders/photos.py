@@ -105,18 +105,15 @@ def _write_png(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, work
 
 
 def _write_jpeg(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, quality: int) -> None:
-    is_grey, pixels = pixels.shape[2] == 1, np.ascontiguousarray(pixels)
-    if pixels.dtype == np.uint8:
-        from simplejpeg import encode_jpeg
+    from imagecodecs import jpeg8_encode
 
-        sampling = calibration.coding if calibration.coding in ("420", "422") else "444"
-        coded = encode_jpeg(
-            pixels, quality, *(("GRAY", "Gray") if is_grey else ("RGB", sampling)), fastdct=False
-        )
-    else:
-        from imagecodecs import jpeg8_encode
-
-        coded = jpeg8_encode(pixels, quality, bitspersample=12)
+    sampling = calibration.coding if calibration.coding in ("420", "422") else "444"
+    coded = jpeg8_encode(
+        np.ascontiguousarray(pixels),
+        quality,
+        subsampling=sampling if pixels.shape[2] == 3 else None,
+        bitspersample=8 if pixels.dtype == np.uint8 else 12,
+    )
     down, across = (min(round(each) or 1, 65535) for each in calibration.resolution or (1, 1))
     unit = {"inch": 1, "cm": 2}.get(calibration.unit, 0) if calibration.resolution else 0
     segments = [(0xE0, b"JFIF\0" + struct.pack(">BBBHHxx", 1, 1, unit, across, down))]
