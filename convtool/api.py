@@ -25,6 +25,7 @@ from convtool.files.formats import InputFile, open_decoder
 from convtool.files.nodata_text import typed_nodata
 from convtool.files.picture import Picture, from_bare_array, require_real
 from convtool.files.preparing import Loading
+from convtool.files.sidecars import remove_outdated
 from convtool.models.blueprint import Blueprint, Step, step
 from convtool.models.choice import choose_model
 from convtool.models.model import Model
@@ -40,6 +41,7 @@ from convtool.terms import (
     PICTURE_FORMATS,
     RESAMPLINGS,
     as_maps,
+    is_ome_name,
 )
 
 Path = str | os.PathLike[str]
@@ -213,7 +215,11 @@ def save(
     )
     with _workers() as workers, atomic_write(path, overwrite) as out:
         source = from_array(values, workers, Channels("colour" if colour else "maps"))
-        write_result(out, Result(source), kind, style, recipe="")
+        write_result(
+            out, Result(source), kind, style, recipe="", dialect="ome" if is_ome_name(path) else "imagej"
+        )
+    if kind == "tif" and overwrite:
+        remove_outdated(path)
 
 
 def _read(name: str, reader: Callable[[str], Value], value: Any, separator: str = "x") -> Value:

@@ -2,18 +2,56 @@
 
 from typing import Any, NamedTuple
 
-Items = tuple[tuple[Any, Any], ...]  # a dictionary that can be hashed
+Items = tuple[tuple[Any, Any], ...]  # This is a dictionary that can be hashed.
+
+
+class Band(NamedTuple):
+    """One channel of a measurement. Its value is the stored sample times `scale`, plus `offset`."""
+
+    name: str = ""
+    unit: str = ""
+    scale: float = 1
+    offset: float = 0
+    colour: str = ""
+    """GDAL's word for the light that the band records, such as `Red` or `NIR`."""
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+
+class Private(NamedTuple):
+    """Metadata that may name people, places and times. It is written only with `--keep-metadata`."""
+
+    exif: bytes = b""
+    xmp: bytes = b""
+    iptc: bytes = b""
+    caption: str = ""
+    """A TIFF's description, or a JPEG's comment."""
+    png_texts: Items = ()
+    """The kind and content of each of a PNG's text chunks."""
+    gdal_items: Items = ()
+    """The XML attributes and the text of each of GDAL's free-form notes."""
 
 
 class Calibration(NamedTuple):
-    profile: bytes = b""  # ICC
-    colour_chunks: Items = ()  # PNG's other ways to give a colour space
-    resolution: tuple[float, float] | None = None  # pixels to a unit, down and across
-    unit: str = ""  # `inch` or `cm`; without one, the stack gives it or the resolution is only a ratio
-    georeferencing: Items = ()  # GeoTIFF's tags, by their codes
-    band_notes: str = ""  # GDAL's XML, with each band's name, scale and offset
-    coding: str = ""  # how the pixels were stored, where the encoder has the choice: `420`, `lossless`...
-    mask_is_alpha: bool = False
-    array_shape: tuple[int, ...] = ()  # of a `.npy` frame
-    exif: bytes = b""  # this and the next hold places and names
-    xmp: bytes = b""
+    profile: bytes = b""
+    """An ICC profile."""
+    colour_chunks: Items = ()
+    """PNG's other ways to give a colour space, by the kind of chunk."""
+    resolution: tuple[float, float] | None = None
+    """Pixels to a unit, down and across."""
+    unit: str = ""
+    """`inch` or `cm`. Without one, the stack gives the unit, or the resolution is only a ratio."""
+    georeferencing: Items = ()
+    """GeoTIFF's tags, by their codes."""
+    bands: tuple[Band, ...] = ()
+    starts_with_rgb: bool = False
+    """Whether the first three of several bands are red, green and blue."""
+    coding: str = ""
+    """How the pixels were stored, where the encoder has the choice: `420`, `lossless` and so on."""
+    opaque: float = 0
+    """Where an alpha band serves as the mask, its value at the valid pixels."""
+    array_shape: tuple[int, ...] = ()
+    """The shape of a frame of a `.npy` file."""
+    private: Private = Private()

@@ -3,6 +3,7 @@ encoder uses it."""
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from convtool.calibration import Calibration
@@ -24,6 +25,25 @@ class Placement(NamedTuple):
         return Placement(corner, (down * inner.step[0], across * inner.step[1]))
 
 
+class Values(IntEnum):
+    """What a stage's values still have in common with those of a measurement. A higher member says more."""
+
+    BINARY = -1
+    """They are all 0 or 1."""
+    UNRELATED = 0
+    SAME_UNIT = 1
+    SAME_RANGE_OR_ZERO = 2
+    SAME_RANGE = 3
+
+    def at_most(self, limit: "Values") -> "Values":
+        """Return what holds after arithmetic that keeps no more than `limit`."""
+        return max(Values.UNRELATED, min(self, limit))
+
+    def or_zero(self) -> "Values":
+        """Return what holds once some of the values are set to 0."""
+        return min(self, Values.SAME_RANGE_OR_ZERO)
+
+
 class Channels(NamedTuple):
     kind: Literal["colour", "grey", "array", "maps"] = "maps"
     """A colour or grey picture comes in threes: red, green and blue. A bare array may be one."""
@@ -35,6 +55,7 @@ class Channels(NamedTuple):
     nodata: float | None = None  # what the file calls a missing pixel; here it is NaN
     placement: Placement = Placement()
     calibration: Calibration = Calibration()
+    values: Values = Values.UNRELATED
 
     @property
     def is_picture(self) -> bool:

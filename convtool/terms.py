@@ -51,6 +51,11 @@ ScaleRule = str | tuple[float, float] | Percent
 MapChoice = tuple[int, ...] | Strongest
 
 
+def is_ome_name(path: str) -> bool:
+    """Whether the name promises an OME-TIFF, which is how other programs know one."""
+    return path.lower().endswith((".ome.tif", ".ome.tiff"))
+
+
 def as_maps(shape: Shape) -> Shape:
     """A flat vector counts as one map of one row."""
     return shape if len(shape) == 3 else (1, 1, *shape)

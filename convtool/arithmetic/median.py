@@ -75,10 +75,12 @@ def _by_network(x: np.ndarray, size: Pair, stride: Pair, upper: bool, out: np.nd
 
 def _in_fewest_bytes(x: np.ndarray) -> tuple[np.ndarray, np.float32]:
     """The values, and what to divide them by. Those of an 8-bit picture sort four times as fast as bytes."""
-    white = np.float32(255)
-    with np.errstate(invalid="ignore", over="ignore"):
-        levels = (x * white).astype(np.uint8)
-    return (levels, white) if np.array_equal(levels / white, x) else (x, np.float32(1))
+    for white in (np.float32(255), np.float32(1)):  # A measurement is not scaled as a picture is.
+        with np.errstate(invalid="ignore", over="ignore"):
+            levels = (x * white).astype(np.uint8)
+        if np.array_equal(levels / white, x):
+            return levels, white
+    return x, np.float32(1)
 
 
 @cache

@@ -20,13 +20,20 @@ def reach(method: str, step: float) -> int:
     return math.ceil(SUPPORT[method] * max(1, step)) + 1
 
 
+def nearest_pixels(corner: float, step: float, count: int) -> np.ndarray:
+    """Give the input pixel that each of `count` outputs takes, along one axis.
+
+    Pillow finds an output's centre by adding the step again and again from the picture's edge. Where a centre
+    lies between two pixels, the rounding of that sum picks one, so the same sum is made here.
+    """
+    cropped = max(0, math.floor(corner / step + 1e-6))
+    steps = np.full(cropped + count, step, np.float64)
+    steps[0] = round(corner - cropped * step, 9) + step / 2
+    return steps.cumsum()[cropped:].astype(np.intp)
+
+
 def resample(x: np.ndarray, method: str, size: tuple[int, int], rows: Span, columns: Span) -> np.ndarray:
-    """(N, C, H, W) to (N, C, *size), from the region that the spans give. All but `nearest` antialias."""
-    if method == "nearest":
-        for axis, (first, last), count in zip((2, 3), (rows, columns), size, strict=True):
-            centres = first + (np.arange(count) + 0.5) * ((last - first) / count)
-            x = x.take(centres.astype(np.intp), axis, mode="clip")
-        return x
+    """Resize (N, C, H, W) to (N, C, *size) with antialiasing, from the region that the spans give."""
     from PIL import Image
 
     out = np.empty((*x.shape[:2], *size), np.float32)

@@ -29,6 +29,8 @@ class Supplied(NamedTuple):
     activation: str = "none"
     takes_size: bool = False
     takes_key: bool = False
+    is_trained: bool = False
+    """Whether the weights were learned or drawn at random, and so are made for pixels from 0 to 1."""
 
 
 def file_fingerprint(path: str) -> str:
@@ -42,7 +44,11 @@ def file_fingerprint(path: str) -> str:
 
 def _fixed(bank: Bank, label: str = "weights") -> Supplied:
     fingerprint = f"{label}@{checksum(bank.weights, bank.bias, np.array([bank.correlate]))}"
-    return Supplied(lambda channels: bank, fingerprint, bank.activation)
+    # A saved bank does not say where it came from. Only random and trained ones have full filters with these.
+    has_neurons = bank.activation == "sigmoid" or (bank.bias is not None and bool(bank.bias.any()))
+    return Supplied(
+        lambda channels: bank, fingerprint, bank.activation, is_trained=has_neurons and bank.weights.ndim == 4
+    )
 
 
 def supplied(spec: str | Bank, correlate: bool, size: Pair | None, key: str | None) -> Supplied:
@@ -107,11 +113,12 @@ def from_tensors(file: TensorFile, correlate: bool, key: str | None) -> Supplied
         if file.kind == "safetensors" and weights.ndim != 4:
             raise ConvtoolError(f"{key} has shape {weights.shape}, not a convolution's (F,C,h,w)")
         # PyTorch's names come with PyTorch's convention.
-        is_trained = key.endswith(".weight") or f"{key}.weight" in file.shapes
-        return from_array(weights, correlate or is_trained, bias)
+        is_pytorchs = key.endswith(".weight") or f"{key}.weight" in file.shapes
+        return from_array(weights, correlate or is_pytorchs, bias)
 
+    is_trained = file.kind != "npz" or any(name.endswith(".weight") for name in file.shapes)
     if key is not None:
-        return _fixed(read(key))._replace(takes_key=True)
+        return _fixed(read(key))._replace(takes_key=True, is_trained=is_trained)
     name = os.path.basename(file.path)
     candidates: dict[str, tuple[int, ...]]
     candidates = {key_for(name): shape for name, shape in file.shapes.items() if len(shape) == 4}
@@ -132,7 +139,9 @@ def from_tensors(file: TensorFile, correlate: bool, key: str | None) -> Supplied
             return read(fitting[0])
 
     as_written = correlate or any(name.endswith(".weight") for name in file.shapes)
-    return Supplied(cache(for_channels), f"weights@{file_fingerprint(file.path)}{'+' * as_written}")
+    return Supplied(
+        cache(for_channels), f"weights@{file_fingerprint(file.path)}{'+' * as_written}", is_trained=is_trained
+    )
 
 
 def _refuse_keras_layout(name: str, shape: tuple[int, ...], channels: int) -> None:

@@ -8,10 +8,11 @@ from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.errors import ConvtoolError
 from convtool.files.atomic import is_special, located
 from convtool.files.formats import own_format
-from convtool.terms import FIGURE_FORMATS, FORMAT_OF, PICTURE_FORMATS
+from convtool.terms import FIGURE_FORMATS, FORMAT_OF, PICTURE_FORMATS, is_ome_name
 
 FIELD = re.compile(r"\{(stem|parent|ext|frame)\}")
 ANY_FIELD = re.compile(r"\{\w+([:!][^{}/]*)?\}")
+OME = ".ome"
 FRAME = "\0"  # holds the place of a frame's number in a name, where no name can have it
 
 
@@ -49,17 +50,27 @@ class Destination(NamedTuple):
 
     def root_and_extension(self, source: Input) -> tuple[str, str]:
         """Suffixes for frames, layers and maps go between the two."""
-        if self.is_folder:
-            folder = (
-                _filled(self.path, source) if self.is_template else os.path.join(self.path, source.subfolder)
-            )
-            return os.path.join(folder, f"{source.stem}_{self.command}"), self._extension(source)
-        if self.path.endswith("{ext}"):
-            return _filled(self.path.removesuffix("{ext}"), source), self._extension(source)
-        root, extension = os.path.splitext(self.path)
-        if extension.lower() not in FORMAT_OF:
-            root, extension = self.path, ""
-        return _filled(root, source), extension
+        if self.is_folder or self.path.endswith("{ext}"):
+            root, extension = self.path.removesuffix("{ext}"), self._extension(source)
+            if is_ome_name(source.file.path) and FORMAT_OF.get(extension.lower()) == "tif":
+                extension = source.stem[-len(OME) :] + extension
+        else:
+            root, extension = os.path.splitext(self.path)
+            if extension.lower() not in FORMAT_OF:
+                root, extension = self.path, ""
+            elif is_ome_name(self.path):
+                root, extension = root[: -len(OME)], root[-len(OME) :] + extension
+        # In the name of an OME-TIFF, `.ome` is part of the extension, and must stay at the end.
+        is_moved = is_ome_name(extension) and is_ome_name(source.file.path)
+        stem = source.stem[: -len(OME)] if is_moved else source.stem
+        if not self.is_folder:
+            return _filled(root, source, stem), extension
+        folder = (
+            _filled(self.path, source, stem)
+            if self.is_template
+            else os.path.join(self.path, source.subfolder)
+        )
+        return os.path.join(folder, f"{stem}_{self.command}"), extension
 
     def _extension(self, source: Input) -> str:
         if not self.follows_input:
@@ -90,9 +101,9 @@ class Destination(NamedTuple):
             raise ConvtoolError(f"{kind} is for figures; add --figure, or write .png")
 
 
-def _filled(template: str, source: Input) -> str:
+def _filled(template: str, source: Input, stem: str) -> str:
     """In one pass, so that braces in an input's name stay as they are."""
-    fields = {"stem": source.stem, "ext": source.extension, "frame": FRAME}
+    fields = {"stem": stem, "ext": source.extension, "frame": FRAME}
     if "{parent}" in template:
         # A file in the root folder has none, and an empty field would make a relative path absolute.
         fields["parent"] = os.path.basename(os.path.dirname(os.path.abspath(source.file.path))) or "_"

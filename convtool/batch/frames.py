@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import BinaryIO
 
+from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Wanted
 from convtool.batch.writing import Files
@@ -19,13 +20,16 @@ from convtool.files.preparing import Loading
 from convtool.render.choosing import chosen
 from convtool.render.output import write_result
 from convtool.render.overlay import overlaid
+from convtool.render.picture_storage import Target, loses_digits
 from convtool.render.scale import settled_rule
 from convtool.render.style import Style
 
 
-def write_picture(files: Files, picture: Picture, workers: Workers) -> Outcome:
+def write_picture(files: Files, source: OpenInput, frame: int, picture: Picture, workers: Workers) -> Outcome:
     ((wanted, (path,)),), recipe = files.outputs, files.recipe
-    picture = recipe.picture_after(picture, wanted.format, workers)
+    is_rounded = loses_digits(loading.with_nodata(picture, recipe.loading))
+    target = Target(wanted.format, recipe.keep_metadata, loses_digits=is_rounded)
+    picture = source.filtered(frame, picture, target, workers)
     with files.open(wanted, path, 0, picture.samples.shape) as out:
         write_photo(out, wanted.format, picture, recipe.style.quality, workers)
     return files.outcome(picture.samples.shape[1:], None)

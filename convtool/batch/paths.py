@@ -4,10 +4,12 @@ import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of, stream_identity
 from convtool.errors import ConvtoolError
 from convtool.files.atomic import exists_error, located
+from convtool.files.sidecars import outdated_by, sidecars_of
 
 STDIN, STDOUT = 0, 1
 
@@ -31,25 +33,55 @@ def identity_at(path: str) -> int:
     return 0 if "\0" in path else identity_of_file(located(path))
 
 
-def identities(sources: Sequence[Input], also_read: Iterable[str]) -> set[int]:
-    """Of everything that was given as input."""
-    paths = [*also_read, *(source.file.path for source in sources if source.error)]
-    others = (stream_identity(STDIN) if path == STANDARD_STREAM else identity_at(path) for path in paths)
-    return {*(source.identity for source in sources), *others} - {0}
+class ReadFiles:
+    """Every file that a command reads, none of which an output may replace. It holds their identities."""
+
+    def __init__(self, sources: Sequence[Input], also_read: Iterable[str]) -> None:
+        """`sources` are images, whose sidecars count too. `also_read` are the paths of any other files."""
+        self.sources = sources
+        paths = [*also_read, *(source.file.path for source in sources if source.error)]
+        others = (stream_identity(STDIN) if path == STANDARD_STREAM else identity_at(path) for path in paths)
+        self.given = {*(source.identity for source in sources), *others}
+
+    def __contains__(self, identity: int) -> bool:
+        return identity != 0 and (identity in self.given or identity in self._sidecars)
+
+    @cached_property
+    def _sidecars(self) -> set[int]:
+        """These are sought only once some output is found to exist, since that means opening every input."""
+        paths = []
+        for source in self.sources:
+            with suppress(OSError):
+                if source.identity and source.file.is_tiff():
+                    paths += sidecars_of(source.file.path).paths()
+        return set(map(identity_of_file, paths))
 
 
-def check_standard_output(inputs: set[int]) -> None:
+def check_standard_output(inputs: ReadFiles) -> None:
     if stream_identity(STDOUT) in inputs:
         raise ConvtoolError("standard output is an input, which is never changed; redirect it elsewhere")
 
 
-def check_single_output(path: str, overwrite: bool, inputs: set[int]) -> None:
+def check_single_output(path: str, overwrite: bool, inputs: ReadFiles) -> None:
     if identity_at(path) in inputs:
         raise ConvtoolError(f"{path} is an input, which is never replaced; name another output with -o")
     if os.path.isdir(located(path)):
         raise ConvtoolError(f"{path} is a folder, where a file should go")
     if not overwrite and os.path.isfile(located(path)):
         raise exists_error(path)
+
+
+def check_outdated_sidecars(path: str, overwrite: bool, inputs: ReadFiles) -> None:
+    """An earlier file's sidecars would misdescribe a new TIFF, so writing it removes them."""
+    for sidecar in outdated_by(located(path)):
+        if identity_of_file(sidecar) in inputs:
+            raise ConvtoolError(
+                f"{sidecar} is an input, and would pass for part of {path}; name another output"
+            )
+        if not overwrite:
+            raise ConvtoolError(
+                f"{sidecar} describes an earlier {os.path.basename(path)}; pass --overwrite to remove it"
+            )
 
 
 def folded(path: str) -> str:

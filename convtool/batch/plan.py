@@ -10,11 +10,12 @@ from convtool.batch.destination import FRAME
 from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.batch.leftovers import Leftovers
 from convtool.batch.paths import (
+    ReadFiles,
     are_one_name,
+    check_outdated_sidecars,
     check_single_output,
     check_standard_output,
     folded,
-    identities,
     identity_at,
     identity_of_file,
     real_path,
@@ -51,14 +52,14 @@ class _Planned(NamedTuple):
 def plan(inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_read: Sequence[str]) -> Plan:
     sources = list(inputs)
     if recipe.destination.is_table:
-        _check_table(recipe, identities(sources, also_read))
+        _check_table(recipe, ReadFiles(sources, also_read))
         return Plan([job for source in sources for job in _jobs_for(source, recipe, frame)])
     planned = []
     for source in _without_repeats(sources, recipe):
         jobs = _jobs_for(source, recipe, frame)
         planned.append(_Planned(source, jobs, list(outputs_of(jobs, recipe))))
     if recipe.destination.is_stream:
-        _check_stream(sum(len(each.outputs) for each in planned), recipe, identities(sources, also_read))
+        _check_stream(sum(len(each.outputs) for each in planned), recipe, ReadFiles(sources, also_read))
         return Plan([job for each in planned for job in each.jobs])
 
     paths = (output.path for each in planned for output in each.outputs)
@@ -66,7 +67,7 @@ def plan(inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_
     planned = [each._replace(leftovers=list(leftovers.of(each.jobs[0]))) for each in planned]
     planned = _without_own_outputs(planned)
     named = [source for source in sources if not source.scanned]
-    protected = identities(named + [each.source for each in planned], also_read)
+    protected = ReadFiles(named + [each.source for each in planned], also_read)
     existing = _check_outputs([output for each in planned for output in each.outputs], recipe, protected)
     jobs = [job for each in planned for job in each.jobs]
     if recipe.skip_existing:
@@ -118,7 +119,8 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
         return [job._replace(error=describe(error))]
     if len(frames) > 1 and job.format == "tif" and FRAME not in job.root:
         return [job._replace(is_whole=True)]
-    step = math.ceil(len(frames) / MOST_JOBS_A_FILE)
+    # Each job would measure a volume's threshold levels anew, so such a file is one job.
+    step = len(frames) if recipe.model.surveys_volume() else math.ceil(len(frames) / MOST_JOBS_A_FILE)
     size = source.size * step // len(frames)
     return [
         job._replace(size=size, frames=frames[first : first + step], numbered=len(frames) > 1)
@@ -167,7 +169,7 @@ def _without_own_outputs(planned: list[_Planned]) -> list[_Planned]:
     ]
 
 
-def _check_table(recipe: Recipe, inputs: set[int]) -> None:
+def _check_table(recipe: Recipe, inputs: ReadFiles) -> None:
     path = recipe.destination.table_path
     if recipe.skip_existing:
         raise ConvtoolError(
@@ -179,7 +181,7 @@ def _check_table(recipe: Recipe, inputs: set[int]) -> None:
         check_single_output(path, recipe.overwrite, inputs)
 
 
-def _check_stream(results: int, recipe: Recipe, inputs: set[int]) -> None:
+def _check_stream(results: int, recipe: Recipe, inputs: ReadFiles) -> None:
     if results > 1 or (results and (recipe.split or len(recipe.wanted) > 1)):
         raise ConvtoolError(
             f"-o {recipe.destination.path} takes one result, not {results}; name a folder, or one --frame"
@@ -188,7 +190,7 @@ def _check_stream(results: int, recipe: Recipe, inputs: set[int]) -> None:
         check_standard_output(inputs)
 
 
-def _check_outputs(outputs: list[Output], recipe: Recipe, inputs: set[int]) -> list[Output]:
+def _check_outputs(outputs: list[Output], recipe: Recipe, inputs: ReadFiles) -> list[Output]:
     """Returns those that exist."""
     real_folder = cache(os.path.realpath)
     owners: dict[str, list[tuple[str, str]]] = {}  # by folded name: the real paths, and their inputs
@@ -202,9 +204,11 @@ def _check_outputs(outputs: list[Output], recipe: Recipe, inputs: set[int]) -> l
             shared.setdefault(path, [rival]).append(owner)
         else:
             alike.append((real, owner))
-        if os.path.exists(real):
+        if exists := os.path.exists(real):
             check_single_output(path, True, inputs)
             existing.append(output)
+        if output.wanted.format == "tif" and (recipe.overwrite or not exists):
+            check_outdated_sidecars(path, recipe.overwrite, inputs)
     if shared:
         clashes = [f"{listing(names)} would all write {path}" for path, names in list(shared.items())[:3]]
         more = f" (and {len(shared) - 3:,} more such)" * (len(shared) > 3)

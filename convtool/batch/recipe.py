@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
 from convtool.channels import Form
-from convtool.engine.workers import Workers
 from convtool.files.encoders.table import Ranking
 from convtool.files.formats import InputFile
-from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
 from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
 from convtool.render.choosing import file_numbers
-from convtool.render.picture import network_for, one_channel, picture_after
+from convtool.render.picture import network_for, one_channel
 from convtool.render.style import Style
 
 TINY_FILE_BYTES = 16_000
@@ -89,17 +87,13 @@ class Recipe(NamedTuple):
             file_numbers(self.model.stages_to(wanted.name, *form)[-1].shape, self.style.maps)
         return self.model.check(*form)
 
-    def picture_after(self, picture: Picture, kind: str, workers: Workers) -> Picture:
-        assert isinstance(self.model, Blueprint)
-        return picture_after(self.model, picture, self.loading, kind, self.keep_metadata, workers)
-
     def text(self, stage: str) -> str:
         """What a grid records. An option that changes an output must show here, or in `stamp`."""
         options = [
             f"{key}={value}".replace(" ", "")
             for values in (self.loading, self.style)
             for key, value in values._asdict().items()
-            if value != values._field_defaults[key] and key != "max_megapixels"
+            if value != values._field_defaults[key] and key not in ("max_megapixels", "zero_to_one")
         ]
         layer = [f"layer={stage}"] * (stage != self.model.final_name())
         return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))
@@ -115,6 +109,7 @@ class Recipe(NamedTuple):
                 self.ranking,
                 self.gives_picture,
                 self.keep_metadata,
+                *self.model.labels,  # Figures and pages show them.
             )
         )
         return Stamp(checksum([made_by.encode()]) % 2**32, checksum([b"%d %d" % (source, index)]))

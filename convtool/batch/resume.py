@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from convtool.batch.open_input import OpenInput
 from convtool.batch.recipe import Job, Recipe
 from convtool.channels import Form
 from convtool.errors import ConvtoolError
@@ -16,7 +17,7 @@ from convtool.files import loading
 from convtool.files.atomic import located
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
-from convtool.files.stamp import PLACES, checksum, pieces_of, read_stamp
+from convtool.files.stamp import PLACES, checksum, read_stamp
 
 CURE = "remove it, or pass --overwrite in place of --skip-existing"
 
@@ -25,17 +26,15 @@ def decode_for(recipe: Recipe, decoder: Decoder, frame: int) -> Picture:
     return loading.decode(decoder, frame, calibrated=recipe.gives_picture)
 
 
-def fingerprint(decoder: Decoder, job: Job, frame: int, decode: Callable[[], Picture]) -> int:
-    """Of the file's bytes; or, for one frame of many, of its pixels, which spares reading the others."""
-    if frame or (decoder.is_stack and not job.is_whole and loading.count_frames(decoder) > 1):
-        return checksum([b"%d" % frame, *_parts(decode())])
-    stream, position = decoder.stream, decoder.stream.tell()
-    found = checksum(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)))
-    stream.seek(position)
-    for path in decoder.files_beside():
-        with open(path, "rb") as beside:
-            found = checksum([b"%d" % found, beside.read()])
-    return found
+def fingerprint(source: OpenInput, job: Job, frame: int, decode: Callable[[], Picture]) -> int:
+    """Give a checksum of the file's bytes or, for one frame of many, of its pixels, to spare reading the
+    others."""
+    decoder = source.decoder
+    if not (frame or (decoder.is_stack and not job.is_whole and loading.count_frames(decoder) > 1)):
+        return source.checksum
+    # A level that a volume shares depends on its other slices too.
+    others = [b"%d" % source.checksum] if source.volume(frame) else []
+    return checksum([b"%d" % frame, *others, *_parts(decode())])
 
 
 def _parts(value: object) -> Iterator[bytes | memoryview]:
@@ -67,10 +66,11 @@ def finished_outputs(recipe: Recipe, job: Job, frame: int, form: Form, source: i
 def check_existing(recipe: Recipe, job: Job) -> None:
     """Find the stale outputs that running the job would find, without running it."""
     with open_decoder(job.file, recipe.gives_picture) as decoder:
+        source = OpenInput(recipe, decoder)
         for frame in job.frames:
             form = loading.loaded_form(decoder, frame, recipe.loading)
-            source = fingerprint(decoder, job, frame, partial(decode_for, recipe, decoder, frame))
-            finished_outputs(recipe, job, frame, form, source)
+            made_from = fingerprint(source, job, frame, partial(decode_for, recipe, decoder, frame))
+            finished_outputs(recipe, job, frame, form, made_from)
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """TIFF outputs, which hold all the frames of their input and keep its axes. Memory follows a few pages."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
 from convtool.arithmetic.statistics import Statistics
+from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Wanted
 from convtool.batch.writing import Files
@@ -17,13 +18,14 @@ from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError
 from convtool.files import loading
-from convtool.files.encoders.tiff import dialect_for_maps, tiff_output
-from convtool.files.picture import Decoder, Picture
+from convtool.files.encoders.tiff import dialect_for_maps, dialect_for_pictures, tiff_output
+from convtool.files.picture import Picture
 from convtool.files.stack import Stack
 from convtool.layers.channels import Take, taking
 from convtool.render.choosing import chosen
 from convtool.render.output import distinct_planes
-from convtool.terms import Strongest, as_maps
+from convtool.render.picture_storage import Target, loses_digits
+from convtool.terms import Strongest, as_maps, is_ome_name
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -31,9 +33,9 @@ IN_FLIGHT_BYTES = 96 << 20  # up to here the workers take a page each; beyond, t
 
 
 class StackWriter:
-    def __init__(self, files: Files, decoder: Decoder, frame: int, workers: Workers) -> None:
-        self.files, self.recipe, self.decoder, self.workers = files, files.recipe, decoder, workers
-        self._reading = threading.Lock()
+    def __init__(self, files: Files, source: OpenInput, frame: int, workers: Workers) -> None:
+        self.files, self.recipe, self.source, self.workers = files, files.recipe, source, workers
+        decoder = source.decoder
         stacks = loading.stacks(decoder)
         self.stacks = (
             stacks if files.job.is_whole else [stack.only(frame) for stack in stacks if frame in stack.frames]
@@ -49,10 +51,6 @@ class StackWriter:
             return outcome
         return outcome._replace(details={"frames": self.frame_count} | (outcome.details or {}))
 
-    def _picture(self, frame: int, is_first: bool = False) -> Picture:
-        with self._reading:
-            return loading.decode(self.decoder, frame, calibrated=is_first)
-
     def _in_order(
         self, task: Callable[[Item, Workers], Value], items: Sequence[Item], size: int
     ) -> Iterator[Value]:
@@ -63,19 +61,35 @@ class StackWriter:
     def _write_pictures(self) -> Outcome:
         ((wanted, (path,)),) = self.files.outputs
 
-        def after(frame: int, workers: Workers, is_first: bool = False) -> Picture:
-            return self.recipe.picture_after(self._picture(frame, is_first), "tif", workers)
+        def start(stack: Stack) -> tuple[Picture, Target]:
+            """Filter a stack's first frame, which settles how all its frames are stored."""
+            picture = self.source.picture(stack.frames[0], calibrated=True)
+            holds_scale = not (is_ome_name(path) or stack.dialect == "ome")
+            target = Target("tif", self.recipe.keep_metadata, holds_scale, self._loses_digits(stack, picture))
+            return self.source.filtered(stack.frames[0], picture, target, self.workers), target
 
-        first = after(self.stacks[0].frames[0], self.workers, is_first=True)
-        shape, dialect = first.samples.shape[1:], self.stacks[0].dialect
+        def later(target: Target, frame: int, workers: Workers) -> Picture:
+            return self.source.filtered(frame, self.source.picture(frame), target, workers)
+
+        first, target = start(self.stacks[0])
+        shape = first.samples.shape[1:]
+        dialect = "ome" if is_ome_name(path) else dialect_for_pictures(self.stacks, first)
         size = self._pixel_count() * (shape[0] + (first.alpha is not None)) * first.samples.itemsize
         with self.files.open(wanted, path, 0, (size,)) as out, tiff_output(out, dialect, size) as output:
             for number, stack in enumerate(self.stacks):
-                first = after(stack.frames[0], self.workers, is_first=True) if number else first
+                if number:
+                    first, target = start(stack)
+                others = self._in_order(partial(later, target), stack.frames[1:], 2 * first.samples.nbytes)
                 output.write_pictures(
-                    stack, first, self._in_order(after, stack.frames[1:], 2 * first.samples.nbytes)
+                    stack if target.keep_metadata else stack._replace(private={}), first, others
                 )
         return self.files.outcome(shape, None)
+
+    def _loses_digits(self, stack: Stack, first: Picture) -> bool:
+        if first.samples.dtype.kind == "f" or first.samples.itemsize < 4:
+            return False  # This spares reading the other frames twice.
+        pictures = chain([first], map(self.source.picture, stack.frames[1:]))
+        return any(loses_digits(loading.with_nodata(picture, self.recipe.loading)) for picture in pictures)
 
     def _write_maps(self) -> Outcome:
         if self.frame_count > 1 and isinstance(self.recipe.style.maps, Strongest):
@@ -92,8 +106,8 @@ class StackWriter:
         )
 
     def _result(self, wanted: Wanted, frame: int, workers: Workers, is_first: bool = False) -> Result:
-        source = loading.to_maps(self._picture(frame, is_first), self.recipe.loading, workers)
-        (result,) = self.recipe.model.evaluate(source, [wanted.name])
+        source = loading.to_maps(self.source.picture(frame, is_first), self.recipe.loading, workers)
+        (result,) = self.source.model(frame, self.workers).evaluate(source, [wanted.name])
         return chosen(result, self.recipe.style.maps)
 
     def _write_file_of_maps(self, wanted: Wanted, path: str, index: int, first: Result) -> None:
@@ -113,7 +127,7 @@ class StackWriter:
         first = share(first)
         pixels = self._pixel_count() / math.prod(self.forms[0].shape[1:])
         size = int(pixels * byte_count(distinct_planes(first).shape))
-        dialect = dialect_for_maps(self.stacks, first.channels)
+        dialect = "ome" if is_ome_name(path) else dialect_for_maps(self.stacks, first.channels)
         with (
             self.files.open(wanted, path, index, (size // 4,)) as out,
             tiff_output(out, dialect, size) as output,

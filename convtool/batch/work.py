@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from convtool.batch.frames import write_maps, write_picture
 from convtool.batch.memory import GATE
+from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome
 from convtool.batch.recipe import Job, Origin, Recipe
 from convtool.batch.resume import decode_for, fingerprint, finished_outputs
@@ -19,7 +20,7 @@ from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, describe
 from convtool.files import loading
 from convtool.files.formats import open_decoder
-from convtool.files.picture import Decoder, Picture
+from convtool.files.picture import Picture
 
 STACK_BYTES, FEWEST_STACKED = 4 << 20, 4
 
@@ -78,9 +79,10 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
         with open_decoder(file, recipe.gives_picture) as decoder:
             if job.uncounted and decoder.is_stack and (count := loading.count_frames(decoder)) > 1:
                 job, frames = job._replace(numbered=True), iter(range(count))
+            source = OpenInput(recipe, decoder)
             for frame in frames:
                 try:
-                    item = _run_frame(recipe, job, decoder, frame, strips, alone)
+                    item = _run_frame(source, job, frame, strips, alone)
                 except BrokenPipeError:
                     raise
                 except Exception as error:
@@ -92,30 +94,33 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
         yield from (Outcome(job.origin(frame), error=describe(error)) for frame in frames)
 
 
-def _run_frame(
-    recipe: Recipe, job: Job, decoder: Decoder, frame: int, strips: Workers, alone: bool
-) -> Outcome | _Waiting:
+def _run_frame(source: OpenInput, job: Job, frame: int, strips: Workers, alone: bool) -> Outcome | _Waiting:
+    recipe, decoder = source.recipe, source.decoder
     origin, stored = job.origin(frame), loading.stored_form(decoder, frame, recipe.loading)
     form = recipe.loading.form_after(stored)
     largest, decoded = recipe.check(form), loading.working_bytes(stored.shape)
-    if recipe.destination.is_table and (most := STACK_BYTES // max(largest, decoded)) >= FEWEST_STACKED:
+    most = STACK_BYTES // max(largest, decoded)
+    if recipe.destination.is_table and most >= FEWEST_STACKED and not source.volume(frame):
         return _Waiting(origin, loading.decode(decoder, frame), most)
     need = decoded + min(largest, BUDGET_BYTES)
     with GATE.admit(need):
         workers = strips if alone or job.is_whole or GATE.is_crowded_by(need, strips.count) else SERIAL
         decode = cache(lambda: decode_for(recipe, decoder, frame))
         if recipe.destination.is_table:
+            recipe = recipe._replace(model=source.model(frame, workers))
             return table_outcomes(recipe, [origin], loading.to_maps(decode(), recipe.loading, workers))[0]
-        made_from = fingerprint(decoder, job, frame, decode)
+        made_from = fingerprint(source, job, frame, decode)
         if job.existing and (paths := finished_outputs(recipe, job, frame, form, made_from)):
             return Outcome(origin, paths, skipped=True)
+        if job.format != "tif" and not recipe.gives_picture:
+            recipe = recipe._replace(model=source.model(frame, workers))
         files = Files(recipe, job, frame, form, made_from)
         try:
             if job.format == "tif":
                 from convtool.batch.stacks import StackWriter  # tifffile is slow to import
 
                 decode.cache_clear()
-                return StackWriter(files, decoder, frame, workers).write()
+                return StackWriter(files, source, frame, workers).write()
             if (
                 recipe.gives_picture
                 and not (job.numbered or frame or decoder.is_stack)
@@ -125,6 +130,8 @@ def _run_frame(
                 files.notes.append(
                     f"{origin}: this is the first frame of an animation; --frame all takes each"
                 )
-            return (write_picture if recipe.gives_picture else write_maps)(files, decode(), workers)
+            if recipe.gives_picture:
+                return write_picture(files, source, frame, decode(), workers)
+            return write_maps(files, decode(), workers)
         except ConvtoolError as error:
             return Outcome(origin, files.written, error=str(error))

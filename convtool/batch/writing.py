@@ -13,6 +13,7 @@ from convtool.batch.resume import compared_with
 from convtool.channels import Form
 from convtool.engine.maps import byte_count
 from convtool.files.atomic import atomic_write
+from convtool.files.sidecars import remove_outdated
 from convtool.files.stamp import PLACES, stamped
 from convtool.terms import Shape
 
@@ -50,6 +51,8 @@ class Files:
         )
         with opening as stream, stamped(stream, wanted.format, stamp) as out:
             yield out
+        if wanted.format == "tif" and recipe.overwrite and not recipe.destination.is_stream:
+            remove_outdated(os.path.join(recipe.folder, path))
         if not exists:
             self.written.append(path)
 

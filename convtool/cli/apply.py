@@ -25,13 +25,16 @@ KERNEL_OPTIONS = (
 @options.sliding
 @options.network
 @options.seed
-@options.flag("--keep-metadata", help="Keep EXIF and XMP, which may hold places and names.")
+@options.flag(
+    "--keep-metadata", help="Keep EXIF, slice labels and other notes, which may hold places and names."
+)
 @options.batch
 @options.reading
 def command(**given: Any) -> int:
     """Filter pictures, and get them back as what they were.
 
-    Each channel goes through alone. The result has the input's size, type, transparency and format.
+    Each channel goes through alone. The result has the input's size, transparency and format. A picture
+    keeps its sample type, and a measurement keeps its units, in a type that holds the result.
 
     \b
     Examples:

@@ -127,11 +127,11 @@ def _bank_of_model(given: options.Options) -> "Bank":
 
 
 def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:
-    from convtool.batch.paths import check_single_output, identities
+    from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.files.atomic import atomic_write
 
     check_single_output(
-        path, given["overwrite"], identities([], [*given["kernels"], *filter(None, [given.get("model")])])
+        path, given["overwrite"], ReadFiles([], [*given["kernels"], *filter(None, [given.get("model")])])
     )
     with as_failure(), atomic_write(path, given["overwrite"]) as out:
         write(out)

@@ -45,7 +45,9 @@ def filter_network(options: Options) -> Blueprint:
     if options.get("combine") is not None:
         steps.append(step("combine", **options["combine"]))
     if options.get("threshold") is not None or options.get("binary"):
-        steps.append(step("threshold", at=options["threshold"], binary=options["binary"]))
+        steps.append(
+            step("threshold", at=options["threshold"], binary=options["binary"], per_page=options["per_page"])
+        )
     if options.get("pool") is not None:
         steps.append(step("pool", size=options["pool"]))
     return Blueprint(steps, options["seed"])

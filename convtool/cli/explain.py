@@ -68,7 +68,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
       convtool explain cat.png --gray --resize 8 --net 'conv:2,3 relu pool:2'
     """
     from convtool.batch.inputs import gather
-    from convtool.batch.paths import check_single_output, identities
+    from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.cli.building import filter_network, loading_of, model_of
     from convtool.engine.session import arithmetic
     from convtool.engine.workers import SERIAL
@@ -98,7 +98,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
         choice = given["layer"], given["map_number"], at, as_dense and output is not None
         slides = chosen_slides(visits, *choice) if is_asked else []
         if output is not None:
-            check_single_output(output, given["overwrite"], identities(sources, files))
+            check_single_output(output, given["overwrite"], ReadFiles(sources, files))
             with as_failure(), atomic_write(output, given["overwrite"]) as out:
                 _write(out, kind, slides, at, as_dense)
         if kind in ("", "npz"):

@@ -64,9 +64,9 @@ def check_outputs(
     paths: Sequence[str | None], overwrite: bool, inputs: "Sequence[Input]", also_read: Sequence[str]
 ) -> None:
     """Before the work, which may be long."""
-    from convtool.batch.paths import check_single_output, identities
+    from convtool.batch.paths import ReadFiles, check_single_output
 
-    read = identities(inputs, also_read)
+    read = ReadFiles(inputs, also_read)
     for path in filter(None, paths):
         check_single_output(path, overwrite, read)
         folder = os.path.dirname(os.path.realpath(path))

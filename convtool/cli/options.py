@@ -72,6 +72,7 @@ seed = option(
 )
 overwrite = flag("-f", "--overwrite", help="Replace outputs that exist.")
 quiet = flag("-q", "--quiet", help="Print only errors.")
+per_page = flag("--per-page", help="Give each slice of a Z stack its own mean or Otsu level.")
 jobs = option(
     "-j",
     "--jobs",
@@ -138,6 +139,7 @@ layer = group(
     ),
     option("--threshold", type=LEVEL, help="Then zero the values below this level."),
     flag("--binary", help="Set the values that the threshold keeps to 1."),
+    per_page,
     option("--pool", type=WINDOW, help="Then max-pool."),
 )
 
@@ -163,7 +165,7 @@ reading = group(
     option(
         "--divide-by",
         type=Read("N", grammar.positive),
-        help="Divide stored samples by N. [default: their type's largest value]",
+        help="Divide stored samples by N. [default: a picture's white; a measurement keeps its units]",
     ),
     option(
         "--nodata",

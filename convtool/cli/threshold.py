@@ -10,8 +10,9 @@ from convtool.cli.help import GroupedHelp
 @click.option("--at", type=options.LEVEL, default="mean", help="The level. [default: each map's mean]")
 @options.flag("--binary", help="Set the values that are kept to 1.")
 @options.flag("--below", help="Keep what lies below the level instead.")
+@options.per_page
 @options.images
-def command(at: float | str, binary: bool, below: bool, **given: Any) -> int:
+def command(at: float | str, binary: bool, below: bool, per_page: bool, **given: Any) -> int:
     """Zero the values below a level.
 
     \b
@@ -22,4 +23,5 @@ def command(at: float | str, binary: bool, below: bool, **given: Any) -> int:
     from convtool.cli.processing import process
     from convtool.models.blueprint import Blueprint, step
 
-    return process("threshold", Blueprint([step("threshold", at=at, binary=binary, below=below)]), given)
+    threshold = step("threshold", at=at, binary=binary, below=below, per_page=per_page)
+    return process("threshold", Blueprint([threshold]), given)

@@ -51,6 +51,9 @@ class InputFile(NamedTuple):
         finally:
             os.close(descriptor)
 
+    def is_tiff(self) -> bool:
+        return re.match(TIFF, self.head(8)) is not None
+
     def may_be_stack(self) -> bool:
         return STACK_SIGNATURE.match(self.head(8)) is not None
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from convtool.arithmetic.flat_maps import glimpse
 from convtool.arithmetic.pointwise import read_only
-from convtool.channels import Form
+from convtool.channels import Form, Values
 from convtool.engine import storing
 from convtool.engine.applying import apply_all
 from convtool.engine.maps import Maps, from_reader
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError, parsing
+from convtool.files.decoders.colours import inverted, palette_colours
 from convtool.files.nodata import as_sample, is_nodata
 from convtool.files.picture import Decoder, Picture
 from convtool.files.preparing import Loading
@@ -61,6 +62,8 @@ def with_equal_planes_noted(picture: Picture) -> Picture:
     samples, parts = picture.samples, (picture.ranges, picture.missing)
     if not picture.channels.has_luma(samples.shape[1]) or any(part is not None for part in parts):
         return picture
+    if picture.measurement and picture.measurement.is_scaled:
+        return picture
     # The first look settles most pictures. The rest go a few rows at a time, which needs little memory.
     pieces = chain(
         [glimpse(samples)], (samples[:, :, top : top + 64] for top in range(0, samples.shape[2], 64))
@@ -74,7 +77,13 @@ def stacking_key(picture: Picture) -> object:
     """Pictures with equal keys give the same maps stacked as they do alone."""
     if any(part is not None for part in (picture.alpha, picture.ranges, picture.missing, picture.codes)):
         return object()
-    return picture.samples.shape, picture.samples.dtype, picture.full_scale, picture.channels
+    return (
+        picture.samples.shape,
+        picture.samples.dtype,
+        picture.full_scale,
+        picture.channels,
+        picture.measurement,
+    )
 
 
 def stack(pictures: Sequence[Picture]) -> Picture:
@@ -84,6 +93,8 @@ def stack(pictures: Sequence[Picture]) -> Picture:
 
 
 def to_maps(picture: Picture, loading: Loading, workers: Workers) -> Maps:
+    if loading.as_shown:
+        picture = _as_shown(picture)
     maps = _to_floats(with_nodata(picture, loading), loading, workers)
     maps = apply_all(loading.layers(maps.form), maps)
     return storing.stored(maps) if loading.resize and loading.resize != picture.samples.shape[2:] else maps
@@ -98,12 +109,28 @@ def with_nodata(picture: Picture, loading: Loading) -> Picture:
     return picture._replace(channels=picture.channels._replace(nodata=loading.nodata))
 
 
+def _as_shown(picture: Picture) -> Picture:
+    """Make the picture that a viewer shows for a measurement."""
+    measurement, stored = picture.measurement, picture.samples
+    if measurement is None or measurement.display == "minisblack":
+        return picture
+    picture = picture._replace(codes=stored, measurement=None)
+    if measurement.display == "miniswhite":
+        return picture._replace(samples=inverted(stored, picture.full_scale))
+    colours = palette_colours(measurement.colormap)[stored[:, 0].astype(np.uint16)].transpose(0, 3, 1, 2)
+    channels = picture.channels._replace(kind="colour", equal_planes=False)
+    return picture._replace(samples=colours, full_scale=255, channels=channels)
+
+
 def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
     channels, white = picture.channels, np.float32(picture.full_scale)
-    divisor, is_image = loading.divide_by or picture.full_scale, channels.is_picture or channels.brightness
+    measurement = None if loading.divide_by or loading.zero_to_one else picture.measurement
+    divisor = 1 if measurement else loading.divide_by or picture.full_scale
+    is_image = channels.is_picture or channels.brightness
     gain = loading.white if is_image and not loading.divide_by else 1
     channels = channels._replace(
-        brightness=channels.brightness and divisor == picture.full_scale and gain == 1
+        brightness=channels.brightness and divisor == picture.full_scale and gain == 1,
+        values=Values.SAME_RANGE if measurement and not loading.invert else Values.UNRELATED,
     )
     samples, alpha = picture.samples[:, : 1 if channels.equal_planes else None], picture.alpha
     if alpha is not None and alpha.min() == picture.full_scale:
@@ -113,6 +140,7 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
     is_changed = (
         any(part is not None for part in (alpha, picture.missing, nodata)) or loading.invert or gain != 1
     )
+    is_changed |= measurement is not None and measurement.is_scaled
     as_stored = samples.dtype == np.float32 and divisor == 1 and samples.strides[3] == 4 and not is_changed
     form = loading.with_alpha(
         Form((3 if channels.equal_planes else samples.shape[1], *samples.shape[2:]), channels)
@@ -136,6 +164,8 @@ def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:
             strip /= np.float32(divisor)
         if loading.invert:
             np.subtract(white / divisor, strip, out=strip)
+        if measurement:
+            measurement.to_units(strip)
         if gain != 1:
             strip *= gain
         if channels.equal_planes:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 CLOSE = 4 * float(np.finfo(np.float32).eps)  # GDAL's tolerance, for floats of any width
+SMALLEST = np.finfo(np.float32).tiny  # Anything nearer to 0 may be read as 0.
 EXTREME = 0.999  # of a type's largest value, which writers round to a few digits
 
 
@@ -27,3 +28,18 @@ def is_nodata(samples: np.ndarray, value: float) -> np.ndarray:
     if abs(value) >= extreme:
         return samples >= extreme if value > 0 else samples <= -extreme
     return np.asarray((samples >= value - CLOSE * abs(value)) & (samples <= value + CLOSE * abs(value)))
+
+
+def beside_nodata(value: float, dtype: np.dtype, full_scale: float) -> tuple[float, float]:
+    """Give the nearest samples below and above that are not taken for it, or twice the one that the type
+    has."""
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        if abs(value) >= EXTREME * float(limits.max):
+            inside = math.copysign(EXTREME**2 * float(limits.max), value)
+            return inside, inside
+        step = max(2 * max(CLOSE, float(limits.eps)) * abs(value), float(max(limits.tiny, SMALLEST)))
+        return value - step, value + step
+    if value >= full_scale:
+        return value - 1, value - 1
+    return (value + 1 if value == np.iinfo(dtype).min else value - 1), value + 1

@@ -10,6 +10,7 @@ from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Channels, Form
 from convtool.errors import ConvtoolError
 from convtool.files.exif import upright
+from convtool.files.measurement import Measurement
 from convtool.files.stack import Stack, plain_stack
 from convtool.terms import Shape
 
@@ -23,13 +24,17 @@ class Picture(NamedTuple):
     ranges: np.ndarray | None = None  # (C, 2): the values that 0 and `full_scale` stand for
     missing: np.ndarray | None = None  # bool (N, 1 or C, H, W), from a mask
     codes: np.ndarray | None = None  # what to compare with the nodata value, such as a palette's indices
+    measurement: Measurement | None = None
 
     def channel(self, number: int) -> "Picture":
         """One stored plane, as a picture of its own."""
         missing = None if self.missing is None else self.missing[:, number % self.missing.shape[1], None]
         ranges = None if self.ranges is None else self.ranges[number, None]
         samples, channels = self.samples[:, number, None], Channels(nodata=self.channels.nodata)
-        return self._replace(samples=samples, channels=channels, missing=missing, ranges=ranges)
+        measurement = self.measurement and self.measurement._replace(bands=(self.measurement.bands[number],))
+        return self._replace(
+            samples=samples, channels=channels, missing=missing, ranges=ranges, measurement=measurement
+        )
 
     def may_miss_pixels(self) -> bool:
         is_marked = self.missing is not None or self.channels.nodata is not None
@@ -38,10 +43,10 @@ class Picture(NamedTuple):
     def is_transparent(self) -> bool:
         return self.may_miss_pixels() or (self.alpha is not None and self.alpha.min() < self.full_scale)
 
-    def with_mask_as_alpha(self) -> "Picture":
+    def with_mask_as_alpha(self, opaque: float) -> "Picture":
         if self.missing is None:
             return self
-        return self._replace(alpha=np.where(self.missing, 0, self.full_scale).astype(self.samples.dtype))
+        return self._replace(alpha=np.where(self.missing, 0, opaque).astype(self.samples.dtype))
 
     def pixels(self) -> np.ndarray:
         """(H, W, S), with alpha last."""
@@ -87,6 +92,13 @@ class Decoder:
     def stacks(self) -> list[Stack]:
         """Every frame, in the runs that belong together."""
         return [plain_stack(list(run)) for _, run in groupby(range(self.frame_count()), self.shape)]
+
+    def volume(self, frame: int) -> tuple[int, ...]:
+        """Give the frames of the Z volume that this one is a slice of, or else only this one."""
+        return (frame,)
+
+    def is_measurement(self, frame: int) -> bool:
+        return False
 
     def files_beside(self) -> list[str]:
         """Other files that bear on how this one is read."""

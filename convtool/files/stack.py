@@ -14,22 +14,44 @@ class Stack(NamedTuple):
     sizes: tuple[int, ...] = ()
     dialect: str = ""  # `imagej` or `ome`, or none for plain pages
     scale: Mapping[str, Any] = {}  # spacing and units, in the dialect's own words
-    display: Mapping[str, Any] = {}  # what holds only while values and channels keep their meaning
+    display: Mapping[str, Any] = {}  # the channels' colours, which hold while the channels keep their meaning
     channel_names: Sequence[str] = ()
+    value_scale: Mapping[
+        str, Any
+    ] = {}  # ImageJ's calibration and display range, which hold for stored values
+    private: Mapping[str, Any] = {}  # free text, such as slice labels, which may name people
+
+    @property
+    def channel_count(self) -> int:
+        return dict(zip(self.axes, self.sizes, strict=True)).get("C", 1)
 
     def only(self, frame: int) -> "Stack":
-        """One of its frames, at the same scale."""
+        """Give one of its frames as a stack, at the same scale and with its own channel's name and colour."""
         if len(self.frames) == 1:
             return self
-        channel = dict(
-            zip(self.axes, np.unravel_index(self.frames.index(frame), self.sizes), strict=True)
-        ).get("C", 0)
+        page = self.frames.index(frame)
+        channel = int(dict(zip(self.axes, np.unravel_index(page, self.sizes), strict=True)).get("C", 0))
+        value_scale = dict(self.value_scale)
+        if own_range := value_scale.pop("Ranges", ())[2 * channel :][:2]:
+            value_scale["min"], value_scale["max"] = own_range
         return Stack(
             [frame],
             dialect=self.dialect,
             scale=self.scale,
-            channel_names=self.channel_names[int(channel) :][:1],
+            display={key: each[channel:][:1] for key, each in self.display.items() if isinstance(each, list)},
+            channel_names=self.channel_names[channel:][:1],
+            value_scale=value_scale,
+            private={key: each[page:][:1] if key == "Labels" else each for key, each in self.private.items()},
         )
+
+    def volumes(self) -> list[tuple[int, ...]]:
+        """List the frames of each Z volume: those of one channel at one time. Unnamed pages count as
+        slices."""
+        axes = "Z" if self.axes in ("Q", "I") else self.axes
+        if "Z" not in axes:
+            return []
+        frames = np.moveaxis(np.reshape(self.frames, self.sizes), axes.index("Z"), -1)
+        return [tuple(volume) for volume in frames.reshape(-1, frames.shape[-1]).tolist()]
 
     def with_maps(self, maps: int) -> "Stack":
         """The axes once each frame has become this many channels."""

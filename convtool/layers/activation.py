@@ -6,7 +6,7 @@ import numpy as np
 
 from convtool.arithmetic import pointwise
 from convtool.arithmetic.pointwise import scratch_for
-from convtool.channels import Channels
+from convtool.channels import Channels, Values
 from convtool.layers.layer import PIXEL, Layer, Pointwise, Window
 from convtool.terms import Shape
 
@@ -35,7 +35,10 @@ class Activation(Pointwise):
         return gradient
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        return channels._replace(brightness=False, rectified=self.name in ("relu", "abs"))
+        values = {"relu": channels.values.or_zero(), "abs": channels.values.at_most(Values.SAME_UNIT)}
+        return channels._replace(
+            brightness=False, rectified=self.name in values, values=values.get(self.name, Values.UNRELATED)
+        )
 
 
 class LeakyRelu(Pointwise):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from convtool.arithmetic.pointwise import luma, scratch_for
-from convtool.channels import Channels
+from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import PIXEL, Layer, Part, Window, require_maps
 from convtool.terms import Shape, dimensions
@@ -59,7 +59,10 @@ class Gray(Layer):
         return luma(x) if x.shape[1] == 3 else x.sum(1, np.float64, keepdims=True).astype(np.float32)
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        return channels.as_maps()._replace(brightness=channels.brightness and shape[0] in (1, 3))
+        return channels.as_maps()._replace(
+            brightness=channels.brightness and shape[0] in (1, 3),
+            values=channels.values.at_most(Values.SAME_UNIT),
+        )
 
 
 class Rescale(Layer):
@@ -92,5 +95,9 @@ class Rescale(Layer):
         alike = bool(np.ptp(self.scale) == np.ptp(self.shift) == 0)
         kind = "colour" if channels.kind == "grey" and not alike else channels.kind
         return channels._replace(
-            kind=kind, brightness=False, rectified=False, equal_planes=channels.equal_planes and alike
+            kind=kind,
+            brightness=False,
+            rectified=False,
+            values=Values.UNRELATED,
+            equal_planes=channels.equal_planes and alike,
         )

@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from convtool import grammar
-from convtool.channels import Channels
+from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import PIXEL, Layer, Part, Window, require_maps
 from convtool.terms import COMBINE_METHODS, Shape
@@ -84,9 +84,17 @@ class Combine(Layer):
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         names = [self._name(channels.names[run.start : run.stop]) for run in self._sources(shape[0])]
         keeps_range = self.method in ("mean", "max", "min")
+        limit = (
+            Values.SAME_RANGE
+            if keeps_range
+            else Values.UNRELATED
+            if self.method == "argmax"
+            else Values.SAME_UNIT
+        )
         return channels.as_maps(names if channels.names else ())._replace(
             brightness=channels.brightness and keeps_range,
             rectified=channels.rectified or self.method in ("magnitude", "argmax"),
+            values=channels.values if self.method in ("max", "min") else channels.values.at_most(limit),
         )
 
     def _name(self, names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from convtool.arithmetic.batched import Batched
 from convtool.arithmetic.correlation import Correlation, per_channel, transposed
 from convtool.arithmetic.kernels import Kernels, dilated
 from convtool.arithmetic.winograd import batched_method
-from convtool.channels import Channels
+from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError
 from convtool.layers.channels import Gray, taking
 from convtool.layers.layer import Cost, Layer, Part, Prepared, Window, require_maps
@@ -152,7 +152,10 @@ class Convolution(Layer):
         )
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        after = channels.as_maps(self.labels)._replace(brightness=channels.brightness and self._averages())
+        after = channels.as_maps(self.labels)._replace(
+            brightness=channels.brightness and self._averages(),
+            values=channels.values.at_most(self._keeps(shape)) if channels.values else channels.values,
+        )
         if not self.sliding.per_channel:
             return after
         inputs = COLOURS if channels.has_luma(shape[0]) and channels.is_picture else channels.labels(shape[0])
@@ -163,6 +166,14 @@ class Convolution(Layer):
             equal_planes=channels.equal_planes and alike,
             names=channels.names if len(self.weight) == 1 else tuple(names),
         )
+
+    def _keeps(self, shape: Shape) -> Values:
+        """A weighted mean stays within the range of its input, and of the zeros that pad it."""
+        if self.weight.min() < 0 or not self._averages():
+            return Values.SAME_UNIT
+        window = self.window(shape)
+        pads_with_zeros = window.border == "zero" and any(map(any, window.pads))
+        return Values.SAME_RANGE_OR_ZERO if pads_with_zeros else Values.SAME_RANGE
 
     def _averages(self) -> bool:
         sums = self.weight.sum((-2, -1), dtype=np.float64).reshape(len(self.weight), -1)

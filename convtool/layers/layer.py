@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 import numpy as np
 
 from convtool.arithmetic.pointwise import read_only
-from convtool.channels import Channels, Placement
+from convtool.channels import Channels, Placement, Values
 from convtool.errors import ConvtoolError
 from convtool.terms import Pair, Shape, dimensions
 
@@ -141,6 +141,10 @@ class Layer:
         """Whether it must measure its whole input, as for a mean, before it can work on strips."""
         return False
 
+    def surveys_volume(self) -> bool:
+        """Whether what it measures is shared by all the slices of a Z volume."""
+        return False
+
     def fitted(self, survey: Survey) -> "Layer":
         """The layer that does the work once the input is measured."""
         raise NotImplementedError
@@ -184,7 +188,7 @@ class Pointwise(EachMap):
         return PIXEL
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        return channels._replace(brightness=False, rectified=False)
+        return channels._replace(brightness=False, rectified=False, values=Values.UNRELATED)
 
 
 def pass_on(layer: Layer, channels: Channels, shape: Shape) -> Channels:

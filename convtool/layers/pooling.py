@@ -10,7 +10,7 @@ from convtool import grammar, limits
 from convtool.arithmetic.median import median
 from convtool.arithmetic.pooling import COMBINE, Axis, pool, unpool
 from convtool.arithmetic.windows import FEW
-from convtool.channels import Channels
+from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import EachMap, Layer, Prepared, Window, require_maps, same_padding
 from convtool.layers.sliding import Sliding
@@ -92,7 +92,16 @@ class Pooling(EachMap):
         return Axis(window.extent[axis], window.stride[axis], max(0, -first), max(0, last - length))
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        return channels._replace(brightness=False, rectified=True) if self.method == "std" else channels
+        if self.method == "std":
+            values = channels.values.at_most(Values.SAME_UNIT)
+            return channels._replace(brightness=False, rectified=True, values=values)
+        # A median of an even count is the mean of the two middle values.
+        picks_a_value = self.method in ("max", "min", "sample")
+        return (
+            channels
+            if picks_a_value
+            else channels._replace(values=channels.values.at_most(Values.SAME_RANGE))
+        )
 
 
 class Median(EachMap):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convtool.arithmetic.resampling import reach, resample
+from convtool.arithmetic.resampling import nearest_pixels, reach, resample
 from convtool.channels import Channels, Placement
 from convtool.layers.layer import EachMap, Layer, Pointwise, Prepared, Window
 from convtool.layers.pooling import Pooling
@@ -58,6 +58,10 @@ class Resize(EachMap):
 
     def _stretch(self, x: np.ndarray, view: Placement, first_row: int, rows: Pair) -> np.ndarray:
         (top, left), (down, across), (start, stop) = *view, rows
+        if self.method == "nearest":
+            lines = nearest_pixels(top, down, stop)[start:] - first_row
+            columns = nearest_pixels(left, across, self.size[1])
+            return np.asarray(x.take(lines, 2, mode="clip").take(columns, 3, mode="clip"))
         spans = (
             (top + start * down - first_row, top + stop * down - first_row),
             (left, min(left + self.size[1] * across, x.shape[3])),

@@ -7,6 +7,7 @@ import numpy as np
 
 from convtool.arithmetic.pooling import COMBINE
 from convtool.channels import Placement
+from convtool.engine import storing
 from convtool.engine.applying import apply, apply_all, beside
 from convtool.engine.maps import Maps
 from convtool.layers.channels import Rescale
@@ -16,10 +17,14 @@ from convtool.layers.layer import Layer
 from convtool.layers.pooling import Median, Pooling
 from convtool.layers.resizing import Resize
 
+LONGEST_CHAIN = 12  # Each layer here stands for several, whose reads call each other within Python's limit.
+
 
 def around_hidden(layers: Iterable[Layer], values: Maps, weight: Maps, is_opacity: bool) -> tuple[Maps, Maps]:
     """The values, NaN where they have no weight, and the weight. A blur spreads only an opacity."""
-    for layer in layers:
+    for number, layer in enumerate(layers, 1):
+        if number % LONGEST_CHAIN == 0:
+            values, weight = storing.stored(values), storing.stored(weight)
         shape, blur = values.shape, _as_blur(layer)
         after = apply_all(_in_place_of(layer, values), beside(values, weight))
         if blur and is_opacity:

@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from convtool import limits
 from convtool.banks.random import Draws
 from convtool.channels import PICTURE, Channels
+from convtool.engine.applying import apply_all
 from convtool.engine.maps import Maps, byte_count
 from convtool.engine.result import Result
 from convtool.errors import about
@@ -18,6 +20,7 @@ from convtool.models.model import Field, Model, Stage
 from convtool.models.network import Network
 from convtool.models.pending import Pending
 from convtool.models.table import LAYERS
+from convtool.models.volumes import fitted_to_volume
 from convtool.terms import DEFAULT_SEED, Shape
 
 INPUT = "input"  # the one stage of a network with no layers
@@ -34,7 +37,8 @@ class Step(NamedTuple):
         if isinstance(self.layer, Pending):
             arguments = self.layer.arguments
         else:
-            values = {key: getattr(self.layer, key) for key in LAYERS[self.kind].keys}
+            keys = [key.replace("-", "_") for key in LAYERS[self.kind].keys]
+            values = {key: getattr(self.layer, key) for key in keys}
             arguments = [
                 written(key if place else "", value)
                 for place, (key, value) in enumerate(values.items())
@@ -55,6 +59,9 @@ class Blueprint(Model):
         """Without a seed it can be measured but not run, so it may be of any size."""
         limits.check("the number of layers", len(steps), limits.LAYERS)
         is_random = any(isinstance(each.layer, Pending) and each.layer.is_random for each in steps)
+        self.zero_to_one = is_random or any(
+            isinstance(each.layer, Pending) and each.layer.is_trained for each in steps
+        )
         self.recipe = " ".join([each.text for each in steps] + [f"seed={seed}"] * is_random)
         self.seed, self.steps = seed, dict[str, Step]()
         counts: Counter[str] = Counter()
@@ -112,6 +119,20 @@ class Blueprint(Model):
     def check_weights(self, shape: Shape, channels: Channels = PICTURE) -> None:
         """That the first layer has weights for an input with these channels, whatever its size."""
         next(self.layers(shape, channels))
+
+    def surveys_volume(self) -> bool:
+        return any(isinstance(layer, Layer) and layer.surveys_volume() for _, layer in self.steps.values())
+
+    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> "Blueprint":
+        network = self.network(*next(slices()).form)
+        fitted = fitted_to_volume(network, lambda layers: (apply_all(layers, each) for each in slices()))
+        blueprint = copy(self)
+        blueprint.steps = {
+            name: each._replace(layer=layer)
+            for (name, each), layer in zip(self.steps.items(), fitted, strict=True)
+        }
+        blueprint._built = {}
+        return blueprint
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
         if not self.steps:

@@ -1,6 +1,6 @@
 """What the rest of convtool asks of a network, ours or a trained one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,8 @@ class Model:
     channels: int | None = None
     size: Pair | None = None
     white: float = 1
+    zero_to_one = True
+    """Whether it has random or trained weights, which are made for pixels from 0 to 1."""
     labels: Sequence[str] = ()
     """The classes' names, where the model knows them."""
 
@@ -101,6 +103,15 @@ class Model:
         """These stages, which are given in order."""
         raise NotImplementedError
 
+    def surveys_volume(self) -> bool:
+        """Whether it has a threshold whose level the slices of a Z volume share."""
+        return False
+
+    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> "Model":
+        """Give this model with those levels set. `slices` goes through the volume each time that it is
+        called."""
+        return self
+
     def run_shifted(self, image: Maps, layer: str, offsets: np.ndarray, last: str) -> np.ndarray:
         """(M, K): the flat stage `last` of one image, with each of (M, C, 1, 1) offsets added to a layer."""
         (result,) = self.evaluate(image, [layer])
@@ -120,5 +131,8 @@ class Model:
     def adapt(self, loading: Loading) -> Loading:
         """With what the model needs, where the user has not said otherwise."""
         return loading._replace(
-            gray=loading.gray or self.channels == 1, resize=loading.resize or self.size, white=self.white
+            gray=loading.gray or self.channels == 1,
+            resize=loading.resize or self.size,
+            white=self.white,
+            zero_to_one=self.zero_to_one,
         )

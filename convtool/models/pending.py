@@ -22,6 +22,7 @@ from convtool.terms import Shape
 class Pending:
     arguments: list[str]  # enough to tell it from any other, with no file names
     is_random: bool
+    is_trained = True  # whether its supplied weights were learned or drawn at random, rather than designed
 
     def layer(self, shape: Shape, channels: Channels, draws: Draws) -> Layer:
         raise NotImplementedError
@@ -33,6 +34,7 @@ class PendingConvolution(Pending):
         self.sliding, self.choice = Sliding(**moves), BankChoice(**settings)
         self.sliding.check()
         self.is_random = not self.choice.supplied
+        self.is_trained = any(part.is_trained for part in self.choice.supplied)
         usual, moves = Sliding()._asdict(), self.sliding._asdict()
         changed = {key: value for key, value in moves.items() if value not in (usual[key], "valid")}
         self.arguments = [*self.choice.recipe, *(written(key, value) for key, value in changed.items())]

@@ -52,7 +52,7 @@ LAYERS = {
         "threshold:mean",
         "Zero what lies below a level, or below each map's mean or Otsu level",
         "convtool.layers.threshold.Threshold",
-        {"at": grammar.level, "binary": flag, "below": flag},
+        {"at": grammar.level, "binary": flag, "below": flag, "per-page": flag},
     ),
     "pool": Row(
         "pool:2",

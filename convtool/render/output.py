@@ -12,13 +12,15 @@ from convtool.render.style import MOST_PIXELS, Style
 from convtool.terms import as_maps, dimensions
 
 
-def write_result(out: BinaryIO, result: Result, kind: str, style: Style, recipe: str) -> str | None:
-    """Returns a note, if there is something that the user should know."""
+def write_result(
+    out: BinaryIO, result: Result, kind: str, style: Style, recipe: str, dialect: str = "imagej"
+) -> str | None:
+    """Returns a note, if there is something that the user should know. `dialect` is that of a TIFF."""
     if kind == "npy":
         write_npy(out, (1, *result.shape), result.blocks())
         return None
     if kind == "tif":
-        _write_tiff(out, result)
+        _write_tiff(out, result, dialect)
         return None
     layout = style.layout(result.shape, result.channels, recipe)
     if kind == "png":
@@ -33,11 +35,11 @@ def write_result(out: BinaryIO, result: Result, kind: str, style: Style, recipe:
     return None
 
 
-def _write_tiff(out: BinaryIO, result: Result) -> None:
+def _write_tiff(out: BinaryIO, result: Result, dialect: str) -> None:
     from convtool.files.encoders.tiff import tiff_output
 
     planes = distinct_planes(result)
-    with tiff_output(out, "imagej", byte_count(planes.shape)) as output:
+    with tiff_output(out, dialect, byte_count(planes.shape)) as output:
         output.write_maps(Stack([0]), as_maps(planes.shape), result.channels, planes.blocks())
 
 

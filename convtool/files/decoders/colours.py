@@ -18,12 +18,46 @@ SRGB_FROM_XYZ_D50 = np.array(
 )
 
 
-def from_cmyk(samples: np.ndarray, full_scale: float) -> np.ndarray:
+def inverted(samples: np.ndarray, full_scale: float) -> np.ndarray:
+    """Swap black and white."""
+    if samples.dtype.kind == "u":
+        return np.asarray(samples ^ samples.dtype.type(min(int(full_scale), np.iinfo(samples.dtype).max)))
+    return 1 - samples if samples.dtype.kind == "f" else ~samples
+
+
+def palette_colours(colormap: np.ndarray) -> np.ndarray:
+    """Turn TIFF's uint16 table of (3, levels) into uint8 of (levels, 3)."""
+    # As libtiff does, take the high byte, unless the writer put 8-bit colours in the 16-bit table.
+    return np.asarray(colormap.T >> (8 if colormap.max() > 255 else 0), np.uint8)
+
+
+def from_cmyk(samples: np.ndarray, full_scale: float, profile: bytes = b"") -> np.ndarray:
+    """Convert inks to sRGB by their ICC profile, or without one as if they were ideal."""
+    if profile[16:20] == b"CMYK":
+        return _by_profile(samples, full_scale, profile)
+
     def convert(band: np.ndarray) -> np.ndarray:
         unprinted = 1 - band / np.float32(full_scale)
         return np.asarray(unprinted[..., :3] * unprinted[..., 3:])
 
     return _in_bands(convert, samples, full_scale)
+
+
+def _by_profile(inks: np.ndarray, full_scale: float, profile: bytes) -> np.ndarray:
+    import imagecodecs
+
+    def transform(values: np.ndarray) -> np.ndarray:
+        srgb = imagecodecs.cms_profile("srgb")
+        try:
+            return imagecodecs.cms_transform(values, profile, srgb, colorspace="cmyk", outcolorspace="rgb")
+        except imagecodecs.CmsError as error:
+            raise ValueError("its CMYK profile cannot be read") from error
+
+    if inks.dtype.char in "BH" and full_scale == np.iinfo(inks.dtype).max:
+        return transform(np.ascontiguousarray(inks))
+    deep = transform(np.rint(inks * np.float32(65535 / full_scale)).clip(0, 65535).astype(np.uint16))
+    rgb = deep * np.float32(full_scale / 65535)
+    return np.asarray(rgb if inks.dtype.kind == "f" else np.rint(rgb), inks.dtype)
 
 
 def from_lab(samples: np.ndarray, full_scale: float) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from convtool import limits
 from convtool.calibration import Calibration
+from convtool.files.colour_spaces import chunks_for_codes
 from convtool.files.decoders.damage import rests_on, trailing_zeros
 from convtool.files.decoders.pillow import PillowDecoder, calibration_in
 from convtool.files.picture import Decoder, Picture, from_pixels
@@ -39,6 +40,15 @@ class _Heif(Decoder):
             if start < stop and rests_on(content, start, stop, _planes(picture), decode):
                 raise ValueError("it ends in zeros")
         return picture
+
+
+def _with_codes(calibration: Calibration, primaries: int, curve: int) -> Calibration:
+    """An ICC profile prevails over the codes, which then say only how the pixels were coded."""
+    return (
+        calibration
+        if calibration.profile
+        else calibration._replace(colour_chunks=chunks_for_codes(primaries, curve))
+    )
 
 
 def _planes(picture: Picture) -> np.ndarray:
@@ -77,7 +87,10 @@ class Heic(_Heif):
         return from_pixels(pixels, 2 ** image.info["bit_depth"] - 1, premultiplied=image.premultiplied_alpha)
 
     def calibration(self, frame: int) -> Calibration:
-        return calibration_in(self.frames[frame].info)
+        info = self.frames[frame].info
+        if (codes := info.get("nclx_profile")) is None:
+            return calibration_in(info)
+        return _with_codes(calibration_in(info), codes["color_primaries"], codes["transfer_characteristics"])
 
 
 class Avif(_Heif, PillowDecoder):
@@ -91,6 +104,16 @@ class Avif(_Heif, PillowDecoder):
         pixels = self.deep_frames[frame]
         full_scale = None if pixels.dtype == np.uint8 else 4095 if flags & 0x20 else 1023
         return from_pixels(pixels, full_scale, self.orientation())
+
+    def calibration(self, frame: int) -> Calibration:
+        # Pillow does not report the codes. The first box of them, before the pixels, is the main picture's.
+        box = self.content.find(b"colrnclx", 0, _coded_bytes(self.content)[0])
+        calibration = PillowDecoder.calibration(self, frame)
+        return (
+            calibration
+            if box < 0
+            else _with_codes(calibration, *struct.unpack_from(">HH", self.content, box + 8))
+        )
 
     @cached_property
     def deep_frames(self) -> np.ndarray:

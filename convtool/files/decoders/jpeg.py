@@ -5,8 +5,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from convtool.calibration import Calibration
+from convtool.calibration import Calibration, Private
 from convtool.errors import ConvtoolError
+from convtool.files import iptc
 from convtool.files.decoders.colours import from_cmyk
 from convtool.files.decoders.jpeg_segments import (
     FRAME_HEADERS,
@@ -29,7 +30,7 @@ from convtool.files.exif import (
 from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
-APP0, APP1, APP2, APP14 = 0xE0, 0xE1, 0xE2, 0xEE
+APP0, APP1, APP2, APP13, APP14, COMMENT = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xFE
 DCT_WITH_HUFFMAN = (0xC0, 0xC1, 0xC2)
 SAMPLINGS = {0x22: "420", 0x21: "422"}  # by how many luma samples share one of colour, across and down
 
@@ -60,7 +61,8 @@ class Jpeg(PillowDecoder):
         chosen = self._frame(frame)
         pixels, top = chosen.pixels(), 2**chosen.bits - 1
         if chosen.samples == 4:
-            pixels = from_cmyk(np.subtract(top, pixels, out=pixels), top)  # JPEG stores 0 for full ink
+            inks = np.subtract(top, pixels, out=pixels)  # JPEG stores 0 for full ink.
+            pixels = from_cmyk(inks, top, chosen.profile() if self.as_picture else b"")
         return from_pixels(pixels, top, chosen.orientation)
 
     def calibration(self, frame: int) -> Calibration:
@@ -69,12 +71,16 @@ class Jpeg(PillowDecoder):
         unit, across, down = struct.unpack_from(">BHH", jfif, 2)
         return completed(
             Calibration(
-                profile=b"".join(piece[2:] for piece in sorted(chosen.bodies(APP2, PROFILE_HEADER))),
+                profile=chosen.profile(),
                 resolution=(down, across),
                 unit={1: "inch", 2: "cm"}.get(unit, ""),
                 coding=SAMPLINGS.get(chosen.sampling, ""),
-                exif=chosen.exif,
-                xmp=b"".join(chosen.bodies(APP1, XMP_HEADER)[:1]),
+                private=Private(
+                    exif=chosen.exif,
+                    xmp=b"".join(chosen.bodies(APP1, XMP_HEADER)[:1]),
+                    iptc=iptc.from_photoshop(b"".join(chosen.bodies(APP13, iptc.PHOTOSHOP_HEADER))),
+                    caption=b"".join(chosen.bodies(COMMENT, b"")[:1]).decode(errors="surrogateescape"),
+                ),
             )
         )
 
@@ -103,6 +109,10 @@ class _Frame:
             if part.marker == marker and self.content.startswith(header, part.start)
         )
         return [self.content[part.start + len(header) : part.stop] for part in found]
+
+    def profile(self) -> bytes:
+        """Join the ICC profile's pieces, which each start with their number and the count."""
+        return b"".join(piece[2:] for piece in sorted(self.bodies(APP2, PROFILE_HEADER)))
 
     def pixels(self) -> np.ndarray:
         if self.header.marker in PROGRESSIVE:

@@ -46,7 +46,9 @@ def decode_if_flawless(
         return None  # The program has turned logging off, so a warning would go unheard.
     _listening.warnings = warnings = list[logging.LogRecord]()
     try:
-        pixels = tiff_decode(_tiff_header(height, width, samples, sampling, len(content)) + content, verbose=True)
+        pixels = tiff_decode(
+            _tiff_header(height, width, samples, sampling, len(content)) + content, verbose=True
+        )
     except TiffError:
         return None
     finally:

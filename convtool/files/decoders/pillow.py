@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convtool.calibration import Calibration
+from convtool.calibration import Calibration, Private
 from convtool.files.exif import completed, orientation_in, upright_shape
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
@@ -56,7 +56,9 @@ def calibration_in(info: dict[Any, Any]) -> Calibration:
     profile, exif, xmp = (bytes(info.get(key) or b"") for key in ("icc_profile", "exif", "xmp"))
     dpi = info.get("dpi")
     return completed(
-        Calibration(profile, resolution=dpi and dpi[::-1], unit="inch" if dpi else "", exif=exif, xmp=xmp)
+        Calibration(
+            profile, resolution=dpi and dpi[::-1], unit="inch" if dpi else "", private=Private(exif, xmp)
+        )
     )
 
 

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 from imagecodecs import png_decode
 
-from convtool.calibration import Calibration
+from convtool.calibration import Calibration, Private
 from convtool.channels import PICTURE, Form
-from convtool.files import grid_record
+from convtool.files import grid_record, iptc
 from convtool.files.decoders import apng
 from convtool.files.decoders.png_chunks import chunks, decode_chunks, key_of, text_of
 from convtool.files.encoders.png_stream import GREY, PALETTE, RGB
@@ -19,8 +19,9 @@ from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
 HEX_EXIF = "Raw profile type exif"
-TEXT_KEYS = (HEX_EXIF, grid_record.LAYOUT_KEY, grid_record.RANGES_KEY, XMP_KEY)
-COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP")
+TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+TEXT_KEYS = (HEX_EXIF, iptc.PNG_KEY, grid_record.LAYOUT_KEY, grid_record.RANGES_KEY, XMP_KEY)
+COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP", b"mDCV", b"cLLI")
 GRID_PLANES = {(8, GREY): 1, (8, PALETTE): 1, (8, RGB): 3}  # by depth and colour type
 
 # libpng remarks on every interlaced file, and Python prints what no handler takes.
@@ -46,12 +47,11 @@ class Png(Decoder):
                 self.transparent = True
             elif kind == b"eXIf":
                 self.exif = content
-            elif kind in (b"tEXt", b"zTXt", b"iTXt") and (key := key_of(content)) in TEXT_KEYS:
+            elif kind in TEXT_CHUNKS and (key := key_of(content)) in TEXT_KEYS:
                 self.texts[key] = text_of(kind, content)
         self.width, self.height, self.depth, self.colour_type = struct.unpack_from(">IIBB", self.header)
         if HEX_EXIF in self.texts and not self.exif:
-            # ImageMagick keeps EXIF as hexadecimal text, under three lines of heading.
-            self.exif = bytes.fromhex("".join(self.texts[HEX_EXIF].split("\n")[3:]))
+            self.exif = _from_hexadecimal(self.texts[HEX_EXIF])
         self.orientation, self.grid = orientation_in(self.exif) if self.exif else 1, None
         if grid_record.LAYOUT_KEY in self.texts and not self.as_picture:
             plain = self.orientation == 1 and not self.transparent
@@ -79,7 +79,15 @@ class Png(Decoder):
         return from_pixels(pixels, orientation=self.orientation)
 
     def calibration(self, frame: int) -> Calibration:
-        found = dict(chunks(self.stream, unread=(b"IDAT", b"fdAT")))
+        listed = list(chunks(self.stream, unread=(b"IDAT", b"fdAT")))
+        found, resources = dict(listed), _from_hexadecimal(self.texts.get(iptc.PNG_KEY, ""))
+        # Raw profiles may hold thumbnails, and convtool's own records would not be true of a new picture.
+        texts = [
+            (kind, content)
+            for kind, content in listed
+            if kind in TEXT_CHUNKS
+            and not key_of(content).startswith(("Raw profile", "convtool", "exif:", XMP_KEY))
+        ]
         across, down, in_metres = struct.unpack(">II?", found.get(b"pHYs", bytes(9)))
         per_unit = 0.0254 if in_metres else 1
         return completed(
@@ -88,8 +96,12 @@ class Png(Decoder):
                 colour_chunks=tuple((kind, found[kind]) for kind in COLOUR_CHUNKS if kind in found),
                 resolution=(down * per_unit, across * per_unit),
                 unit="inch" if in_metres else "",
-                exif=self.exif,
-                xmp=self.texts.get(XMP_KEY, "").encode("latin-1"),
+                private=Private(
+                    exif=self.exif,
+                    xmp=self.texts.get(XMP_KEY, "").encode("latin-1"),
+                    iptc=iptc.from_photoshop(resources) if resources.startswith(b"8BIM") else resources,
+                    png_texts=tuple(texts),
+                ),
             )
         )
 
@@ -111,3 +123,8 @@ class Png(Decoder):
         pixels = next(islice(animation, frame - self.next_frame, None))
         self.animation, self.next_frame = animation, frame + 1
         return pixels
+
+
+def _from_hexadecimal(text: str) -> bytes:
+    """ImageMagick keeps EXIF and IPTC as hexadecimal text, under three lines of heading."""
+    return bytes.fromhex("".join(text.split("\n")[3:]))

@@ -7,17 +7,16 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from convtool.errors import ConvtoolError, about, parsing
+from convtool.errors import about, parsing
 from convtool.files.decoders.tiff_colours import colour_model
 from convtool.files.decoders.tiff_damage import check_pixels, check_tags
 from convtool.files.decoders.tiff_frames import read_pixels
-from convtool.files.georeferencing import KEYS, MATRIX, NODATA_TAG, PIXEL_SCALE, RPC, TIE_POINTS
+from convtool.files.georeferencing import NODATA_TAG
 from convtool.files.nodata_text import recorded_nodata
 from convtool.files.picture import full_scale_of
 
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-GEOREFERENCING_TAGS = (PIXEL_SCALE, TIE_POINTS, MATRIX, KEYS, RPC)
 
 
 class Extras(NamedTuple):
@@ -26,20 +25,21 @@ class Extras(NamedTuple):
     bands: tuple[int, ...] = ()
     alpha: int | None = None
     mask: int | None = None
+    opaque: float = 0
+    """The value that the mask has at valid pixels."""
 
 
-def extras_of(page: Any) -> Extras:
+def extras_of(page: Any, is_georeferenced: bool) -> Extras:
     """It may read the pixels, since they alone tell a mask from a band."""
     places = tuple(range(colour_model(page)[0], page.samplesperpixel))
     if not places:
         return Extras()
-    georeferenced = any(tag in page.tags for tag in GEOREFERENCING_TAGS)
     alphas = [place for place, kind in zip(places, page.extrasamples, strict=False) if kind in ALPHAS]
     untagged_alpha = not page.extrasamples and page.photometric not in GREYS
-    if len(places) == 1 and not georeferenced and (alphas or untagged_alpha):
+    if len(places) == 1 and not is_georeferenced and (alphas or untagged_alpha):
         return Extras(alpha=places[0])
-    if alphas and _is_all_or_nothing(page, alphas[0]):
-        return Extras(tuple(place for place in places if place != alphas[0]), mask=alphas[0])
+    if alphas and (opaque := _opaque_level(page, alphas[0])):
+        return Extras(tuple(place for place in places if place != alphas[0]), mask=alphas[0], opaque=opaque)
     return Extras(places)
 
 
@@ -48,32 +48,23 @@ def full_scale_of_page(page: Any) -> float:
     return float(2**page.bitspersample - 1) if packed else full_scale_of(page.dtype)
 
 
-def _is_all_or_nothing(page: Any, place: int) -> bool:
+def _opaque_level(page: Any, place: int) -> float:
+    """Return the value of opaque pixels if this sample holds only that and 0, and otherwise 0."""
     check_pixels(page)
-    # GDAL writes 255 for opaque in a band of floats.
-    opaque = {1.0, 255.0} if page.dtype.kind == "f" else {full_scale_of_page(page)}
+    # GDAL's tools may write 255 for opaque in a band of any type.
+    opaque = {full_scale_of_page(page), 255.0}
     apart = page.shaped[0] > 1
     for block, (plane, _, top, left, _), _ in page.segments(maxworkers=1, buffersize=1 << 22):
         if block is not None and plane == place * apart:
             alpha = block[0, : page.imagelength - top, : page.imagewidth - left, 0 if apart else place]
             opaque = {level for level in opaque if ((alpha == 0) | (alpha == level)).all()}
             if not opaque:
-                return False
-    return True
+                return 0
+    return max(opaque)
 
 
-def nodata_of(page: Any, path: str) -> float | None:
-    """From GDAL's `.aux.xml` beside the file, or else its tag."""
-    if not page.index and os.path.isfile(notes := f"{path}.aux.xml"):
-        from xml.etree import ElementTree
-
-        with about(os.path.basename(notes)), parsing("XML"):
-            found = ElementTree.parse(notes).iterfind("PAMRasterBand/NoDataValue")
-            texts = {element.text or "" for element in found}
-            if len(texts) > 1:
-                raise ConvtoolError("unsupported nodata values that differ by band; give the bands one value")
-            if texts:
-                return recorded_nodata(texts.pop())
+def nodata_of(page: Any) -> float | None:
+    """Read GDAL's nodata tag."""
     if (tag := page.tags.get(NODATA_TAG)) is None:
         return None
     if tag.count > len(str(tag.value)) + 1:
@@ -93,9 +84,7 @@ def masked_by(mask: Any, page: Any) -> np.ndarray:
     return np.asarray(read_pixels(mask) == 0)
 
 
-def masked_beside(page: Any, path: str) -> np.ndarray | None:
-    """By GDAL's `.msk` file, if there is one."""
-    if page.index or not os.path.isfile(beside := f"{path}.msk"):
-        return None
-    with about(os.path.basename(beside)), parsing("TIFF"), tifffile.TiffFile(beside) as file:
+def masked_beside(page: Any, path: str) -> np.ndarray:
+    """As `masked_by`, from GDAL's `.msk` file."""
+    with about(os.path.basename(path)), parsing("TIFF"), tifffile.TiffFile(path) as file:
         return masked_by(file.pages.first, page)

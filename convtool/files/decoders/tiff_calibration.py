@@ -1,35 +1,60 @@
-"""A TIFF page's resolution, profile and place on the map."""
+"""A TIFF page's resolution, colour space and private metadata."""
 
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from tifffile import COMPRESSION
 
-from convtool.calibration import Calibration
+from convtool.calibration import Calibration, Private
 from convtool.files import exif
-from convtool.files.georeferencing import BAND_NOTES_TAG, TAG_TYPES
+from convtool.files.exif import IPTC_TAG, XMP_TAG
 
-PROFILE_TAG, XMP_TAG = 34675, 700
+PROFILE_TAG, DESCRIPTION_TAG = 34675, 270
 
 
-def calibration_of(page: Any, mask_is_alpha: bool) -> Calibration:
+def calibration_of(page: Any, orientation: int) -> Calibration:
     value = page.tags.valueof
-    orientation, unit = value(exif.ORIENTATION, 1), exif.UNITS.get(value(exif.RESOLUTION_UNIT, 2), "")
     down, across = (value(code, (0, 0)) for code in (exif.Y_RESOLUTION, exif.X_RESOLUTION))
     resolution = (down[0] / down[1], across[0] / across[1]) if all((*down, *across)) else None
-    # The tags place the pixels as they are stored, so they no longer hold once those are turned.
-    tags = {code: value(code) for code in TAG_TYPES if code in page.tags and orientation == 1}
+    # In these, the description is the stack's own record, which the encoder writes anew.
+    is_described = page.parent.is_imagej or page.parent.is_ome or page.parent.is_shaped
     return Calibration(
         profile=bytes(value(PROFILE_TAG, b"")),
         resolution=exif.upright_pair(resolution, orientation),
-        unit=unit,
-        georeferencing=tuple(
-            (code, each if isinstance(each, str) else tuple(np.ravel(each).tolist()))
-            for code, each in tags.items()
-        ),
-        band_notes=str(value(BAND_NOTES_TAG, "")),
+        unit=exif.UNITS.get(value(exif.RESOLUTION_UNIT, 2), ""),
         coding="" if page.compression == COMPRESSION.NONE else "compressed",
-        mask_is_alpha=mask_is_alpha,
-        exif=exif.from_texts({code: str(value(code)) for code in exif.TEXT_TAGS if code in page.tags}),
-        xmp=bytes(value(XMP_TAG, b"")),
+        private=Private(
+            exif=_exif_of(page, orientation),
+            xmp=_bytes_of(page, XMP_TAG),
+            iptc=_bytes_of(page, IPTC_TAG),
+            caption="" if is_described else str(value(DESCRIPTION_TAG, "")),
+        ),
     )
+
+
+def _bytes_of(page: Any, code: int) -> bytes:
+    """Read a tag as it is stored, since writers declare these blocks as bytes, text or long integers."""
+    if (tag := page.tags.get(code)) is None:
+        return b""
+    page.parent.filehandle.seek(tag.valueoffset)
+    return bytes(page.parent.filehandle.read(tag.valuebytecount))
+
+
+def _exif_of(page: Any, orientation: int) -> bytes:
+    """Gather the tags that a TIFF shares with EXIF into an EXIF block."""
+    texts = {code: str(page.tags.valueof(code)) for code in exif.TEXT_TAGS if code in page.tags}
+    directories = [code for code in (exif.SHOOTING, exif.GPS) if code in page.tags]
+    if not texts and not directories:
+        return b""
+    from PIL import Image
+
+    gathered, stored = Image.Exif(), Image.Exif()
+    gathered.update(texts | {exif.ORIENTATION: orientation})
+    with suppress(Exception):  # Damaged metadata does not spoil the pixels.
+        page.parent.filehandle.seek(0)
+        stored.load_from_fp(page.parent.filehandle)
+        gathered.update({code: stored.get_ifd(code) for code in directories})
+        if exif.INTEROPERABILITY in gathered.get(exif.SHOOTING, ()):
+            gathered[exif.SHOOTING][exif.INTEROPERABILITY] = stored.get_ifd(exif.INTEROPERABILITY)
+        return gathered.tobytes().removeprefix(exif.EXIF_HEADER)
+    return b""

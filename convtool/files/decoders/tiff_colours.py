@@ -7,7 +7,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
 from convtool.errors import ConvtoolError
-from convtool.files.decoders.colours import from_cmyk, from_lab, from_ycbcr
+from convtool.files.decoders.colours import from_cmyk, from_lab, from_ycbcr, inverted, palette_colours
 
 Conversion = Callable[[Any, np.ndarray, float], np.ndarray]  # of a page's (H, W, S) samples, at their scale
 REFERENCE_LEVELS_TAG, LUMA_WEIGHTS_TAG = 532, 529
@@ -17,17 +17,9 @@ def _unchanged(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
     return samples
 
 
-def _inverted(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
-    if samples.dtype.kind == "u":
-        return np.asarray(samples ^ samples.dtype.type(2**page.bitspersample - 1))
-    return 1 - samples if samples.dtype.kind == "f" else ~samples
-
-
 def _from_palette(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
-    """In 8 bits, whatever the depth of the indices."""
-    # As libtiff reads it: the high byte, unless the writer put 8-bit colours in the 16-bit table.
-    table = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-    return np.asarray(table.astype(np.uint8)[samples[..., 0].astype(np.uint16)])
+    """The colours have 8 bits, whatever the depth of the indices."""
+    return np.asarray(palette_colours(page.colormap)[samples[..., 0].astype(np.uint16)])
 
 
 def _from_ycbcr(page: Any, samples: np.ndarray, full_scale: float) -> np.ndarray:
@@ -49,7 +41,7 @@ def _fractions(page: Any, tag: int) -> np.ndarray | None:
 
 COLOUR_MODELS: dict[int, tuple[int, Conversion]] = {
     PHOTOMETRIC.MINISBLACK: (1, _unchanged),
-    PHOTOMETRIC.MINISWHITE: (1, _inverted),
+    PHOTOMETRIC.MINISWHITE: (1, lambda page, samples, full_scale: inverted(samples, full_scale)),
     PHOTOMETRIC.PALETTE: (1, _from_palette),
     PHOTOMETRIC.RGB: (3, _unchanged),
     PHOTOMETRIC.YCBCR: (3, _from_ycbcr),

@@ -51,16 +51,29 @@ def check_pixels(page: Any) -> None:
         list(segments(page.jpegtables))  # which fails without an end marker
     if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
         raise ValueError("it lists too few strips or tiles")
-    for offset, length in zip(page.dataoffsets, page.databytecounts, strict=False):
+    for number, (offset, length) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=False)):
         # GDAL leaves an empty tile out, with 0 for both.
         if bool(offset) != bool(length):
             raise ValueError("a strip or tile is lost")
-        if offset + length > handle.size and not raw:
+        if offset + length > handle.size and not (raw and offset + _raw_bytes(page, number) <= handle.size):
             raise ValueError("it ends before its pixels do")
         if length and not _is_closed(page, offset, length):
             raise ValueError("a strip or tile ends in zeros")
     if not any(page.dataoffsets) and page.parent.pages.first.offset > 16 and not page.geotiff_tags:
         raise ValueError("its strips or tiles are lost")
+
+
+def _raw_bytes(page: Any, number: int) -> int:
+    """Count the bytes of an uncompressed strip or tile. Some writers list a full last strip, and store
+    less."""
+    if page.is_tiled:
+        rows, columns = page.tilelength, page.tilewidth
+    else:
+        top = number % math.ceil(page.imagelength / page.rowsperstrip) * page.rowsperstrip
+        rows, columns = min(page.rowsperstrip, page.imagelength - top), page.imagewidth
+    bits = page.bitspersample
+    bits_per_pixel = sum(bits) if isinstance(bits, tuple) else bits * page.shaped[4]
+    return int(rows * math.ceil(columns * bits_per_pixel / 8))
 
 
 def _is_closed(page: Any, offset: int, length: int) -> bool:

@@ -1,6 +1,7 @@
 """A TIFF's axes, scale and channel names, as ImageJ, OME and tifffile record them."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
@@ -18,22 +19,13 @@ IMAGEJ_SCALE = (
     "xorigin",
     "yorigin",
     "zorigin",
+    "inverty",
 )
-IMAGEJ_DISPLAY = (
-    "mode",
-    "min",
-    "max",
-    "LUTs",
-    "Ranges",
-    "Labels",
-    "cf",
-    "c0",
-    "c1",
-    "c2",
-    "c3",
-    "c4",
-    "vunit",
-)
+IMAGEJ_DISPLAY = ("mode", "LUTs")
+IMAGEJ_VALUE_SCALE = ("min", "max", "Ranges", "cf", "c0", "c1", "c2", "c3", "c4", "vunit", "zeroclip")
+IMAGEJ_PRIVATE = ("Labels", "Info", "Properties")
+# Importers label a slice with its file's name or header, or with a place such as `c:1/3 z:2/9 - NAME`.
+IMPORTED_LABEL = re.compile(r"\n|\.[a-zA-Z]\w{1,4}\b|^[czt]:\d+/\d+")
 OME_SCALE = [
     f"{key}{unit}"
     for key in (*(f"PhysicalSize{axis}" for axis in "XYZ"), "TimeIncrement")
@@ -72,22 +64,38 @@ def described_stacks(file: Any, count: int) -> list[Stack]:
 
 
 def _with_imagej(stack: Stack, metadata: dict[str, Any]) -> Stack:
-    scale, display = (
-        {key: metadata[key] for key in keys if key in metadata} for keys in (IMAGEJ_SCALE, IMAGEJ_DISPLAY)
+    # tifffile gives a list of one item as the item itself.
+    lists = {
+        key: [metadata[key]] for key in ("Labels", "LUTs") if not isinstance(metadata.get(key, []), list)
+    }
+    scale, display, value_scale, private = (
+        {key: (metadata | lists)[key] for key in keys if key in metadata}
+        for keys in (IMAGEJ_SCALE, IMAGEJ_DISPLAY, IMAGEJ_VALUE_SCALE, IMAGEJ_PRIVATE)
     )
-    labels = display.get("Labels", [])
-    labels = [labels] if isinstance(labels, str) else labels
-    channels = int(metadata.get("channels", 1))
-    # The labels are for planes. They name the channels if they repeat from slice to slice.
-    names: Sequence[str] = (
-        labels[:channels] if labels == labels[:channels] * (len(labels) // channels) else ()
+    return stack._replace(
+        axes=stack.axes if set(stack.axes) <= set("TZC") else "Z",
+        dialect="imagej",
+        scale=scale,
+        display=display,
+        channel_names=_channel_names(private.get("Labels", []), int(metadata.get("channels", 1))),
+        value_scale=value_scale,
+        private=private,
     )
-    axes = stack.axes if set(stack.axes) <= set("TZC") else "Z"
-    return stack._replace(axes=axes, dialect="imagej", scale=scale, display=display, channel_names=names)
+
+
+def _channel_names(labels: list[str], channels: int) -> Sequence[str]:
+    """ImageJ labels planes. The labels name the channels if there are several, and each slice has the
+    same."""
+    names = labels[:channels]
+    is_repeated = len(names) == channels > 1 and labels == names * (len(labels) // channels)
+    is_distinct = len(set(names)) == channels
+    return names if is_repeated and is_distinct and not any(map(IMPORTED_LABEL.search, names)) else ()
 
 
 def _with_ome(stack: Stack, xml: str, number: int) -> Stack:
-    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[number]
+    image = ElementTree.fromstring(xml).findall("{*}Image")[number]
+    pixels = image.findall("{*}Pixels")[0]
+    private = {key: image.findtext(f"{{*}}{key}") for key in ("AcquisitionDate", "Description")}
     channels = [channel.attrib for channel in pixels.findall("{*}Channel")]
     shared = [key for key in OME_CHANNEL if channels and all(key in channel for channel in channels)]
     names = [channel.get("Name", "") for channel in channels]
@@ -96,6 +104,7 @@ def _with_ome(stack: Stack, xml: str, number: int) -> Stack:
         scale={key: pixels.attrib[key] for key in OME_SCALE if key in pixels.attrib},
         display={key: [channel[key] for channel in channels] for key in shared},
         channel_names=names if any(names) else (),
+        private={key: text for key, text in (private | {"Name": image.get("Name")}).items() if text},
     )
 
 

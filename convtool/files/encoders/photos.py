@@ -7,8 +7,11 @@ from typing import BinaryIO
 import numpy as np
 
 from convtool.calibration import Calibration
+from convtool.channels import Values
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
+from convtool.files import iptc
+from convtool.files.decoders.colours import palette_colours
 from convtool.files.encoders.npy import write_array
 from convtool.files.encoders.png_stream import PngStream, deflate_band
 from convtool.files.exif import EXIF_HEADER, PROFILE_HEADER, XMP_HEADER, XMP_KEY
@@ -29,41 +32,31 @@ def check_size(kind: str, size: Pair) -> None:
         )
 
 
-def storage_for(kind: str, picture: Picture) -> tuple[np.dtype, float]:
-    """The type and full scale in which this format holds the picture, or an error that names one that can."""
-    dtype, full_scale, count = (
-        picture.samples.dtype.newbyteorder("="),
-        picture.full_scale,
-        picture.samples.shape[1],
-    )
-    if kind == "npy":
-        return dtype, full_scale
-    if dtype.kind == "b" or (dtype.kind == "u" and full_scale <= 255):
-        dtype, full_scale = np.dtype(np.uint8), 255  # a blur needs the greys between two levels
-    elif dtype.kind == "u" and full_scale not in (2**10 - 1, TWELVE_BITS, 2**14 - 1):
-        full_scale = np.iinfo(dtype).max
-    if kind == "tif":
-        return dtype, full_scale
-    name, is_deep = NAMES[kind], dtype == np.uint16
+def check_samples(kind: str, picture: Picture, dtype: np.dtype, full_scale: float) -> None:
+    """Refuse a format that cannot hold this picture in this type, and name one that can."""
+    if kind not in NAMES:
+        return
+    name, count = NAMES[kind], picture.samples.shape[1]
     if count > 1 and picture.channels.kind not in ("colour", "array"):
         raise ConvtoolError(f"{name} cannot hold {count} bands; write .tif")
     if dtype not in (np.uint8, np.uint16):
         raise ConvtoolError(f"{name} cannot hold samples of {dtype}; write .tif")
     if kind == "jpg" and picture.is_transparent():
         raise ConvtoolError("JPEG cannot hold transparency or missing pixels; write .png or .tif")
-    if is_deep and kind != "png" and (kind, full_scale) != ("jpg", TWELVE_BITS):
+    if dtype == np.uint16 and kind != "png" and (kind, full_scale) != ("jpg", TWELVE_BITS):
         raise ConvtoolError(
-            f"{name} cannot hold a depth of {int(full_scale).bit_length()} bits; write .png or .tif"
+            f"{name} cannot hold a depth of {int(picture.full_scale).bit_length()} bits; write .png or .tif"
         )
-    return dtype, 65535 if is_deep and kind == "png" else full_scale
 
 
 def write_photo(out: BinaryIO, kind: str, picture: Picture, quality: int, workers: Workers) -> None:
     calibration = picture.channels.calibration
-    pixels = (picture._replace(alpha=None) if kind == "jpg" else picture.with_mask_as_alpha()).pixels()
+    pixels = (
+        picture._replace(alpha=None) if kind == "jpg" else picture.with_mask_as_alpha(picture.full_scale)
+    ).pixels()
     check_size(kind, (pixels.shape[0], pixels.shape[1]))
     if kind == "png":
-        _write_png(out, pixels, calibration, workers)
+        _write_png(out, pixels, _palette_of(picture) if pixels.shape[2] == 1 else None, calibration, workers)
     elif kind == "jpg":
         _write_jpeg(out, pixels, calibration, quality)
     elif kind == "webp":
@@ -74,9 +67,24 @@ def write_photo(out: BinaryIO, kind: str, picture: Picture, quality: int, worker
         )
 
 
-def _write_png(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, workers: Workers) -> None:
+def _palette_of(picture: Picture) -> np.ndarray | None:
+    """Give a measurement's palette, where the result's values still index it."""
+    measurement = picture.measurement
+    is_indexed = (
+        measurement and measurement.display == "palette" and picture.channels.values == Values.SAME_RANGE
+    )
+    return (
+        palette_colours(measurement.colormap)
+        if measurement and is_indexed and picture.samples.itemsize == 1
+        else None
+    )
+
+
+def _write_png(
+    out: BinaryIO, pixels: np.ndarray, palette: np.ndarray | None, calibration: Calibration, workers: Workers
+) -> None:
     height, width, planes = pixels.shape
-    png = PngStream(out, (height, width), planes, None, depth=8 * pixels.itemsize)
+    png = PngStream(out, (height, width), planes, palette, depth=8 * pixels.itemsize)
     for kind, content in calibration.colour_chunks:
         png.chunk(kind, content)
     if calibration.profile:
@@ -87,10 +95,17 @@ def _write_png(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, work
             min(round(each * (to_metres or 1)) or 1, 2**31 - 1) for each in calibration.resolution
         )
         png.chunk(b"pHYs", struct.pack(">II?", across, down, bool(to_metres)))
-    if calibration.exif:
-        png.chunk(b"eXIf", calibration.exif)
-    if calibration.xmp:
-        png.chunk(b"iTXt", XMP_KEY.encode() + bytes(5) + calibration.xmp)
+    private = calibration.private
+    if private.exif:
+        png.chunk(b"eXIf", private.exif)
+    if private.xmp:
+        png.chunk(b"iTXt", XMP_KEY.encode() + bytes(5) + private.xmp)
+    if private.iptc:
+        png.text(iptc.PNG_KEY, iptc.to_png_text(private.iptc))
+    if private.caption:
+        png.chunk(b"iTXt", b"Comment" + bytes(5) + private.caption.encode(errors="replace"))
+    for kind, content in private.png_texts:
+        png.chunk(kind, content)
     lines, rows = pixels.reshape(height, -1), max(1, BAND_BYTES // pixels[0].nbytes)
     big_endian = pixels.dtype.newbyteorder(">")
     for band in workers.map(
@@ -117,9 +132,15 @@ def _write_jpeg(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, qua
     down, across = (min(round(each) or 1, 65535) for each in calibration.resolution or (1, 1))
     unit = {"inch": 1, "cm": 2}.get(calibration.unit, 0) if calibration.resolution else 0
     segments = [(0xE0, b"JFIF\0" + struct.pack(">BBBHHxx", 1, 1, unit, across, down))]
+    private = calibration.private
     segments += [
-        (0xE1, head + body)
-        for head, body in [(EXIF_HEADER, calibration.exif), (XMP_HEADER, calibration.xmp)]
+        (marker, head + body)
+        for marker, head, body in [
+            (0xE1, EXIF_HEADER, private.exif),
+            (0xE1, XMP_HEADER, private.xmp),
+            (0xED, iptc.PHOTOSHOP_HEADER, private.iptc and iptc.to_photoshop(private.iptc)),
+            (0xFE, b"", private.caption.encode(errors="surrogateescape")),
+        ]
         if body
     ]
     room = SEGMENT_BYTES - len(PROFILE_HEADER) - 2
@@ -145,6 +166,6 @@ def _write_webp(out: BinaryIO, pixels: np.ndarray, calibration: Calibration, qua
         quality=quality,
         lossless=calibration.coding == "lossless",
         icc_profile=b"" if is_grey else calibration.profile,  # WebP has no grey
-        exif=calibration.exif,
-        xmp=calibration.xmp,
+        exif=calibration.private.exif,
+        xmp=calibration.private.xmp,
     )
