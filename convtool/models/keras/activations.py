@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from convtool.models.keras.builder import Builder, Call, Tensor, Translator, unsupported
+from convtool.models.keras.entries import is_built_in
 
 Function = Callable[[Builder, Tensor], Tensor]
-OWN_MODULES = ("keras", "tf_keras", "tensorflow", "builtins")
 
 
 def _node(operator: str, *constants: float, **attributes: Any) -> Function:
@@ -18,7 +18,7 @@ def _silu(graph: Builder, x: Tensor) -> Tensor:
 
 
 def _hard_sigmoid(graph: Builder, x: Tensor) -> Tensor:
-    return graph.add("HardSigmoid", x, alpha=0.2 if graph.version.startswith("2") else 1 / 6)
+    return graph.add("HardSigmoid", x, alpha=0.2 if graph.version < (3,) else 1 / 6)
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -52,7 +52,7 @@ FUNCTIONS: dict[str, Function] = {
 def activate(call: Call, x: Tensor) -> Tensor:
     """By the layer's `activation`, which is a name, a function's entry, or a layer's."""
     given = call.take("activation", "linear")
-    if isinstance(given, dict) and str(given.get("module") or "keras").startswith(OWN_MODULES):
+    if isinstance(given, dict) and is_built_in(given):
         if given["class_name"] in LAYERS:
             inner = Call(call.graph, dict(given["config"]), [x], [])
             result = LAYERS[given["class_name"]](inner)
@@ -92,6 +92,13 @@ def softmax(call: Call) -> Tensor:
     return call.graph.add("Softmax", call.x, axis=axis[0] if isinstance(axis, list) else axis)
 
 
+def _softmax_layer(call: Call) -> Tensor:
+    """To Keras, unlike TensorFlow, an axis of None means all the axes at once."""
+    if call.left.get("axis", -1) is None:
+        raise unsupported("axis", None)
+    return softmax(call)
+
+
 LAYERS: dict[str, Translator] = {
     "Activation": lambda call: activate(call, call.x),
     "ReLU": _relu,
@@ -99,5 +106,5 @@ LAYERS: dict[str, Translator] = {
     "LeakyReLU": _with_alpha("LeakyRelu", "negative_slope", "alpha", default=0.3),
     "ELU": _with_alpha("Elu", "alpha", default=1),
     "ThresholdedReLU": _with_alpha("ThresholdedRelu", "theta", default=1),
-    "Softmax": softmax,
+    "Softmax": _softmax_layer,
 }

@@ -1,5 +1,6 @@
 """An ONNX graph under construction, and one call of a Keras layer that adds to it."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from convtool.banks.bank import finite_floats
 from convtool.errors import ConvtoolError
 from convtool.models.graphs import writing
 
-NO_EFFECT = {"name", "trainable", "dtype", "autocast", "seed", "rng_type", "training"}
+NO_EFFECT = {"name", "trainable", "dtype", "autocast", "seed", "rng_type"}
 NO_EFFECT |= {"input_shape", "input_dim", "batch_shape", "batch_input_shape"}
 TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "momentum")
 USE_ONNX = "export the model to ONNX to run it"
@@ -25,7 +26,11 @@ class Tensor(NamedTuple):
 
 class Builder:
     def __init__(self, version: str, layout: str) -> None:
-        self.version, self.layout = version, layout
+        self.version = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+        """The major and minor version of the Keras that saved the model. Some layers depend on it."""
+        self.is_standalone = self.version in ((2, 2), (2, 3)) and not version.endswith("tf")
+        """Whether that Keras is from before its move into TensorFlow 2."""
+        self.layout = layout
         self.nodes: dict[str, bytes] = {}
         self._constants: list[bytes] = []
         self._declared: dict[str, bytes] = {}
@@ -80,9 +85,16 @@ class Call:
     """A layer's settings and inputs. Reading a setting ticks it off; any that is left and set is refused."""
 
     def __init__(
-        self, graph: Builder, settings: dict[str, Any], arguments: list[Any], arrays: list[Any]
+        self,
+        graph: Builder,
+        settings: dict[str, Any],
+        arguments: list[Any],
+        arrays: list[Any],
+        training: bool = False,
     ) -> None:
         self.graph, self.left, self.arguments, self._arrays = graph, settings, arguments, arrays
+        self.training = training
+        """Whether the model forces this call into training mode, even when it predicts."""
         self.parameters = 0
 
     @property
@@ -128,9 +140,17 @@ class Call:
         return [finite_floats(np.asarray(array[()]), "weights") for array in self._arrays]
 
     def finish(self) -> None:
+        """Refuse any setting that the translator did not read and that could change the result."""
         for key, value in self.left.items():
-            if value and key not in NO_EFFECT and not key.endswith(TRAINING_ONLY):
+            # The number 0 is a real value, as in `initial=0`, whereas None and False switch a feature off.
+            is_set = bool(value) or type(value) in (int, float)
+            if is_set and key not in NO_EFFECT and not key.endswith(TRAINING_ONLY):
                 raise unsupported(key, value)
+        # Every layer runs in float32 here. One that computes in integers would round its values.
+        policy = self.left.get("dtype")
+        dtype = policy.get("config", {}).get("name") if isinstance(policy, dict) else policy
+        if str(dtype).startswith(("int", "uint", "bool")):
+            raise unsupported("dtype", dtype)
 
 
 Translator = Callable[[Call], Tensor | list[Tensor]]

@@ -5,6 +5,12 @@ from typing import Any
 import numpy as np
 
 Entry = dict[str, Any]
+KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "builtins")
+
+
+def is_built_in(entry: Entry) -> bool:
+    """Whether the class is Keras's own. Other packages, such as keras_cv, reuse the names of its layers."""
+    return str(entry.get("module") or "keras").partition(".")[0] in KERAS_PACKAGES
 
 
 def is_model(entry: Entry) -> bool:

@@ -44,16 +44,16 @@ def _interpolation(call: Call, default: str) -> dict[str, Any]:
 def _upsampling(call: Call) -> Tensor:
     graph, scales, how = call.graph, [1, 1, *call.pair("size", 2)], _interpolation(call, "nearest")
     # Before it moved into TensorFlow 2, Keras lined up the corners of the first pixels.
-    is_old = graph.version[:4] in ("2.2.", "2.3.") and not graph.version.endswith("tf")
-    if is_old or how["mode"] == "nearest":
+    if graph.is_standalone or how["mode"] == "nearest":
         how = how | {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return graph.with_channels_first(
         call.x, call.channel_axis(), lambda x: graph.add("Resize", x, None, scales, **how)
     )
 
 
-def _resized(graph: Builder, x: Tensor, size: Sequence[int], how: dict[str, Any]) -> Tensor:
-    sizes = graph.add("Concat", graph.add("Shape", x, end=2, rank=1), graph.integers(size), axis=0)
+def _resized(graph: Builder, x: Tensor, size: Sequence[int] | Tensor, how: dict[str, Any]) -> Tensor:
+    sides = size if isinstance(size, Tensor) else graph.integers(size)
+    sizes = graph.add("Concat", graph.add("Shape", x, end=2, rank=1), sides, axis=0)
     return graph.add("Resize", x, None, None, sizes, **how)
 
 
@@ -68,15 +68,20 @@ def _largest_box(graph: Builder, x: Tensor, size: Sequence[int]) -> Tensor:
     return graph.add("Min", _size_of(graph, x), scaled)
 
 
+def _corner(graph: Builder, x: Tensor, box: Tensor) -> Tensor:
+    """The row and column at which a box starts if it lies in the middle of the maps."""
+    return graph.add("Div", graph.add("Sub", _size_of(graph, x), box), graph.integers(2))
+
+
 def _middle(graph: Builder, x: Tensor, box: Tensor) -> Tensor:
-    start = graph.add("Div", graph.add("Sub", _size_of(graph, x), box), graph.integers(2))
+    start = _corner(graph, x, box)
     return graph.add("Slice", x, start, graph.add("Add", start, box), graph.integers([2, 3]))
 
 
-def resizing(call: Call, crop: bool = False) -> Tensor:
+def resizing(call: Call) -> Tensor:
     graph, how = call.graph, _interpolation(call, "bilinear")
     size = call.take("size") or [call.take("height"), call.take("width")]
-    crop = call.take("crop_to_aspect_ratio", crop)
+    crop = call.take("crop_to_aspect_ratio")
     call.either("fill_mode", "fill_value")  # they only matter with pad_to_aspect_ratio, which is refused
     if call.take("antialias") and how["mode"] != "nearest":
         how = how | {"antialias": 1, "exclude_outside": 1}
@@ -96,6 +101,38 @@ def _center_crop(call: Call) -> Tensor:
         return _resized(graph, _middle(graph, x, box), size, INTERPOLATIONS["bilinear"])
 
     return graph.with_channels_first(call.x, call.channel_axis(), work)
+
+
+def random_crop(call: Call) -> Tensor:
+    """Translate what RandomCrop does outside training, which Keras has changed three times."""
+    graph, size, bilinear = call.graph, [call.take("height"), call.take("width")], INTERPOLATIONS["bilinear"]
+
+    def resize_then_crop(x: Tensor) -> Tensor:
+        """Scale the maps until they cover the size, and keep the middle."""
+        own = _size_of(graph, x)
+        swapped = graph.add("Gather", own, graph.integers([1, 0]))
+        scaled = graph.add("Div", graph.add("Mul", own, graph.integers(size[::-1])), swapped)
+        covering = _resized(graph, x, graph.add("Max", scaled, graph.integers(size)), bilinear)
+        return _middle(graph, covering, graph.integers(size))
+
+    def crop_then_resize(x: Tensor) -> Tensor:
+        """Scale the largest box of the right proportions."""
+        return _resized(graph, _middle(graph, x, _largest_box(graph, x, size)), size, bilinear)
+
+    def crop_from_corner(x: Tensor) -> Tensor:
+        """Cut the size from the corner of that box, and enlarge the cut if the maps were too small."""
+        start = _corner(graph, x, _largest_box(graph, x, size))
+        end = graph.add("Add", start, graph.integers(size))
+        return _resized(graph, graph.add("Slice", x, start, end, graph.integers([2, 3])), size, bilinear)
+
+    axis = call.channel_axis()
+    if graph.version < (2, 7):
+        return graph.with_channels_first(call.x, axis, resize_then_crop)
+    if graph.version < (3, 6):
+        return graph.with_channels_first(call.x, axis, crop_then_resize)
+    if graph.version < (3, 8):
+        return graph.with_channels_first(call.x, axis, crop_from_corner)
+    return call.x
 
 
 def _flatten(call: Call) -> Tensor:

@@ -5,11 +5,11 @@ from typing import Any
 from convtool.errors import ConvtoolError
 from convtool.models.keras import activations, geometry, operations, scaling, windows
 from convtool.models.keras.builder import USE_ONNX, Call, Tensor, Translator
-from convtool.models.keras.entries import Entry, name_of
+from convtool.models.keras.entries import Entry, is_built_in, name_of
 
 ONLY_IN_TRAINING = """
-    Identity Dropout SpatialDropout1D SpatialDropout2D AlphaDropout GaussianDropout GaussianNoise
-    ActivityRegularization StochasticDepth AugMix CutMix MixUp RandAugment RandomBrightness
+    Dropout SpatialDropout1D SpatialDropout2D AlphaDropout GaussianDropout GaussianNoise
+    StochasticDepth AugMix CutMix MixUp RandAugment RandomBrightness
     RandomColorDegeneration RandomColorJitter RandomContrast RandomElasticTransform RandomErasing RandomFlip
     RandomGaussianBlur RandomGrayscale RandomHeight RandomHue RandomInvert RandomPerspective
     RandomPosterization RandomRotation RandomSaturation RandomSharpness RandomShear RandomTranslation
@@ -23,9 +23,17 @@ def _unchanged(call: Call) -> Tensor:
     return call.x
 
 
-def _random_crop(call: Call) -> Tensor:
-    """Outside training, Keras 2 resizes in its place."""
-    return geometry.resizing(call, crop=True) if call.graph.version.startswith("2") else _unchanged(call)
+def _random(outside_training: Translator) -> Translator:
+    """Make the translator of a layer that draws random numbers in training."""
+
+    def translate(call: Call) -> Tensor | list[Tensor]:
+        if call.training:
+            raise ConvtoolError(
+                "it is called with training=True, so its result is random; save the model without that"
+            )
+        return outside_training(call)
+
+    return translate
 
 
 LAYERS: dict[str, Translator] = {
@@ -34,8 +42,10 @@ LAYERS: dict[str, Translator] = {
     **geometry.LAYERS,
     **scaling.LAYERS,
     **windows.LAYERS,
-    **dict.fromkeys(ONLY_IN_TRAINING.split(), _unchanged),
-    "RandomCrop": _random_crop,
+    **dict.fromkeys(ONLY_IN_TRAINING.split(), _random(_unchanged)),
+    "RandomCrop": _random(geometry.random_crop),
+    "Identity": _unchanged,
+    "ActivityRegularization": _unchanged,
 }
 
 
@@ -46,8 +56,10 @@ def kind_of(entry: Entry) -> str:
         kind = config["node_def"]["op"] if "node_def" in config else config["function"].rpartition(".")[2]
     elif kind == "Reshape" and "newshape" in config:  # the operation, which also gives the batch's side
         kind = "reshape"
+    elif kind == "Average" and "axis" in config:  # the operation, which reduces one tensor and merges none
+        kind = "Mean"
     # A class of the author's own may bear the name of one of Keras's.
-    if kind not in LAYERS or not str(entry.get("module") or "keras").startswith(("keras", "tf_keras")):
+    if kind not in LAYERS or not is_built_in(entry):
         raise ConvtoolError(f"the layer {name_of(entry)}, a {kind}, is not supported; {USE_ONNX}")
     return kind
 

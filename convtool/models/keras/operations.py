@@ -1,5 +1,6 @@
 """Merges, and the bare operations of `keras.ops` and TensorFlow that a Functional model may hold."""
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -58,6 +59,8 @@ def _reducing(operator: str) -> Translator:
     def translate(call: Call) -> Tensor:
         axes = np.ravel(_argument(call, 1, "axis", default=range(call.x.rank)))
         keep = bool(call.take("keepdims"))
+        if not axes.size:  # ONNX would read an empty list as all the axes
+            return call.x
         rank = call.x.rank - (0 if keep else len(axes))
         return call.graph.add(operator, call.x, call.graph.integers(axes), keepdims=int(keep), rank=rank)
 
@@ -74,6 +77,17 @@ def _changing_rank(operator: str, sign: int) -> Translator:
         )
 
     return translate
+
+
+def _transpose(call: Call) -> Tensor:
+    order = _argument(call, 1, "perm", "axes")
+    return call.graph.transpose(call.x, order or range(call.x.rank)[::-1])
+
+
+def _l2_normalize(call: Call) -> Tensor:
+    """Without an axis, TensorFlow scales the whole tensor to unit length."""
+    axes = np.ravel(call.either("axis", "dim", default=range(call.x.rank))).tolist()
+    return unit_length(call.graph, call.x, axes, shortest=math.sqrt(call.take("epsilon", 1e-12)))
 
 
 def _get_item(call: Call) -> Tensor:
@@ -187,7 +201,7 @@ ROWS: dict[str, Translator] = {
     "ExpandDims expand_dims": _changing_rank("Unsqueeze", 1),
     "Squeeze squeeze": _changing_rank("Squeeze", -1),
     "reshape": lambda call: call.graph.reshape(call.x, _argument(call, 1, "shape", "newshape")),
-    "Transpose transpose": lambda call: call.graph.transpose(call.x, _argument(call, 1, "perm", "axes")),
+    "Transpose transpose": _transpose,
     "GetItem getitem": _get_item,
     "Split split": _split,
     "Pad pad": _pad,
@@ -195,7 +209,7 @@ ROWS: dict[str, Translator] = {
     "depth_to_space": _depth_to_space,
     "Cast cast convert_to_tensor identity StopGradient stop_gradient": _cast,
     "Clip clip_by_value": _clip,
-    "l2_normalize": lambda call: unit_length(call.graph, call.x, np.ravel(call.take("axis", -1)).tolist()),
+    "l2_normalize": _l2_normalize,
     "Abs Absolute abs": _node("Abs"),
     "Negative negative": _node("Neg"),
     "Sqrt sqrt": _node("Sqrt"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from convtool.errors import ConvtoolError
 from convtool.models.keras.builder import Builder, Call, Tensor, Translator, unsupported
 
 SMALLEST_DEVIATION = 1e-7
@@ -37,10 +38,26 @@ def _gain_and_shift(call: Call, more: int = 0) -> list[Any]:
 
 def _batch_normalization(call: Call) -> Tensor:
     call.either("synchronized", "fused")
-    weights, epsilon = np.broadcast_arrays(*_gain_and_shift(call, 2)), float(call.take("epsilon", 1e-3))
+    call.take("renorm", False, (False,))
+    weights, axis = np.broadcast_arrays(*_gain_and_shift(call, 2)), _one_axis(call)
+    # Since TensorFlow 2, a frozen layer uses its stored statistics even in training.
+    if call.training and (call.take("trainable", True) or call.graph.is_standalone):
+        return _by_own_statistics(call, axis, gain=weights[0], shift=weights[1])
+    epsilon = float(call.take("epsilon", 1e-3))
     return call.graph.with_channels_first(
-        call.x, _one_axis(call), lambda x: call.graph.add("BatchNormalization", x, *weights, epsilon=epsilon)
+        call.x, axis, lambda x: call.graph.add("BatchNormalization", x, *weights, epsilon=epsilon)
     )
+
+
+def _by_own_statistics(call: Call, axis: int, gain: np.ndarray, shift: np.ndarray) -> Tensor:
+    """Translate batch normalisation in training mode, for a batch of one image."""
+    others = [each for each in range(1, call.x.rank) if each != axis]
+    if not others:
+        raise ConvtoolError(
+            "it is called with training=True, which gives every flat vector the same result unless it is in "
+            "a batch; save the model without that"
+        )
+    return _affine(call.graph, _standardized(call, call.x, others), gain, shift, [axis])
 
 
 def _standardized(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -57,6 +74,7 @@ def _affine(graph: Builder, x: Tensor, gain: Any, shift: Any, axes: Sequence[int
 
 
 def _layer_normalization(call: Call) -> Tensor:
+    call.take("rms_scaling", False, (False,))
     axes, (gain, shift) = _axes(call), _gain_and_shift(call)
     return _affine(call.graph, _standardized(call, call.x, axes), gain, shift, axes)
 
@@ -72,8 +90,15 @@ def _group_normalization(call: Call) -> Tensor:
     return graph.with_channels_first(call.x, _one_axis(call), work)
 
 
-def unit_length(graph: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return graph.add("Div", x, graph.add("Max", graph.add("ReduceL2", x, graph.integers(axes)), 1e-6))
+def unit_length(graph: Builder, x: Tensor, axes: Sequence[int], shortest: float) -> Tensor:
+    """Divide by the Euclidean length over these axes, or by `shortest` if the length is less."""
+    return graph.add("Div", x, graph.add("Max", graph.add("ReduceL2", x, graph.integers(axes)), shortest))
+
+
+def _unit_normalization(call: Call) -> Tensor:
+    # Older versions apply their floor of 1e-12 to the square of the length.
+    shortest = 1e-6 if call.graph.version < (3, 6) else 1e-12
+    return unit_length(call.graph, call.x, _axes(call), shortest)
 
 
 def _normalization(call: Call) -> Tensor:
@@ -102,7 +127,7 @@ LAYERS: dict[str, Translator] = {
     "BatchNormalization": _batch_normalization,
     "LayerNormalization": _layer_normalization,
     "GroupNormalization": _group_normalization,
-    "UnitNormalization": lambda call: unit_length(call.graph, call.x, _axes(call)),
+    "UnitNormalization": _unit_normalization,
     "Normalization": _normalization,
     "Rescaling": _rescaling,
     "LayerScale": _layer_scale,  # of ConvNeXt, in keras.applications

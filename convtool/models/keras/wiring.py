@@ -18,6 +18,7 @@ from convtool.models.keras.entries import Entry, is_model, members, name_of, pla
 from convtool.models.keras.weights import Path, Weights
 
 INPUT = "the input"
+INTEGER_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 MOST_CALLS = 20_000  # inner models that are each called twice double the count at every level
 
 
@@ -43,7 +44,7 @@ def translate(config: Entry, weights: Weights, version: str) -> GraphModel:
     sides, dtype = _input_of(model)
     image = graph.add("Cast", Tensor(INPUT, len(sides)), to=writing.TYPE_NUMBERS[np.dtype("float32")])
     walk = _Walk(graph, weights.by_layer(model))
-    outputs = walk.through(model, (), [graph.declare(image)])
+    outputs = walk.through(model, (), [graph.declare(image)], training=False)
     content = graph.finish(writing.value(INPUT, dtype, [1, *sides[1:]]), outputs)
     return GraphModel(content, Naming(walk.layers, walk.groups), graph.layout)
 
@@ -61,7 +62,7 @@ def _input_of(model: Entry) -> tuple[list[Any], str]:
     first = next(_all_layers(model))["config"]
     shapes = first.get("batch_shape"), first.get("batch_input_shape"), config.get("build_input_shape")
     shape = next(filter(None, [*shapes, (model.get("build_config") or {}).get("input_shape")]), [None] * 4)
-    return shape, "uint8" if first.get("dtype") == "uint8" else "float32"
+    return shape, first["dtype"] if first.get("dtype") in INTEGER_TYPES else "float32"
 
 
 class _Walk:
@@ -72,15 +73,18 @@ class _Walk:
         self._taken: set[str] = set()
         self._calls: Counter[object] = Counter()
 
-    def through(self, model: Entry, path: Path, inputs: list[Tensor]) -> list[Tensor]:
+    def through(self, model: Entry, path: Path, inputs: list[Tensor], training: bool) -> list[Tensor]:
+        """Translate a model's layers. `training` is the mode of those whose own call names none."""
         if model["class_name"] != "Sequential":
-            return self._through_functional(model, path, inputs)
+            return self._through_functional(model, path, inputs, training)
         for layer in members(model):
             if layer["class_name"] != "InputLayer":
-                inputs = self._call(layer, path, [inputs[0] if len(inputs) == 1 else inputs], {})
+                inputs = self._call(layer, path, [inputs[0] if len(inputs) == 1 else inputs], {}, training)
         return inputs
 
-    def _through_functional(self, model: Entry, path: Path, inputs: list[Tensor]) -> list[Tensor]:
+    def _through_functional(
+        self, model: Entry, path: Path, inputs: list[Tensor], training: bool
+    ) -> list[Tensor]:
         calls = {
             (name_of(layer), index): (layer, *_arguments(node))
             for layer in members(model)
@@ -106,14 +110,18 @@ class _Walk:
                 each for each in waiting if all(places[link] in done for link in _links(calls[each][1:]))
             ]:
                 layer, arguments, keywords = calls[ready[0]]
-                done[ready[0]] = self._call(layer, path, filled(arguments), filled(keywords))
+                done[ready[0]] = self._call(layer, path, filled(arguments), filled(keywords), training)
                 waiting.remove(ready[0])
         return list(map(filled, outputs))
 
     def _call(
-        self, layer: Entry, outer: Path, arguments: list[Any], keywords: dict[str, Any]
+        self, layer: Entry, outer: Path, arguments: list[Any], keywords: dict[str, Any], training: bool
     ) -> list[Tensor]:
         path = (*outer, name_of(layer))
+        # From 3.0 to 3.15, Keras records a mode for most calls, but `predict` overrides all of them.
+        recorded = keywords.pop("training", None)
+        if recorded is not None and not (3, 0) <= self.graph.version < (3, 16):
+            training = bool(recorded)
         if is_model(layer):
             given = arguments[0]
             inputs = (
@@ -121,22 +129,22 @@ class _Walk:
                 if isinstance(given, Tensor)
                 else list(given.values() if isinstance(given, dict) else given)
             )
-            results = self.through(layer, path, inputs)
+            results = self.through(layer, path, inputs, training)
             self.groups.setdefault(path[-1], results[0].name)
         else:
-            results = self._translate(layer, path, arguments, keywords)
+            results = self._translate(layer, path, arguments, keywords, training)
         self.groups.setdefault("/".join(path), results[0].name)
         return results
 
     def _translate(
-        self, layer: Entry, path: Path, arguments: list[Any], keywords: dict[str, Any]
+        self, layer: Entry, path: Path, arguments: list[Any], keywords: dict[str, Any], training: bool
     ) -> list[Tensor]:
         limits.check("the number of layers", len(self.layers), MOST_CALLS)
         kind, nodes, name = layers.kind_of(layer), self.graph.nodes, path[-1]
         first, arrays = len(nodes), self._arrays.get(path) or self._shared_arrays(name)
         with about(f"the {kind} layer {name}"):
             settings, arguments = layers.settings_and_arguments(layer, arguments)
-            call = Call(self.graph, settings | keywords, arguments, arrays)
+            call = Call(self.graph, settings | keywords, arguments, arrays, training)
             result = layers.LAYERS[kind](call)
             call.finish()
         results = [result] if isinstance(result, Tensor) else result
