@@ -98,7 +98,7 @@ def _through_window(node: Node, taps: int, axis: int, reach: Reach) -> Reach:
 
 
 def _through_resize(node: Node, shrinking: float, reach: Reach) -> Reach:
-    mode = node.attributes["mode"].text(4) if "mode" in node.attributes else ""
+    mode = node.text("mode")
     taps = shrinking if node.operator == "SpaceToDepth" else {"linear": 2, "cubic": 4}.get(mode, 1)
     return reach if shrinking == 1 else Reach(reach.size + (taps - 1) * reach.jump, reach.jump * shrinking)
 

@@ -36,6 +36,9 @@ class Node:
     def integer(self, name: str) -> int:
         return self.attributes[name].integer(3) if name in self.attributes else 0
 
+    def text(self, name: str) -> str:
+        return self.attributes[name].text(4) if name in self.attributes else ""
+
     @property
     def metadata(self) -> dict[str, str]:
         return self.message.pairs(9)

@@ -145,4 +145,17 @@ class Runtime:
         if self._data_files and isinstance(source, bytes):
             setting = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(setting, self._data_folder())
-        return runtime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
+        return runtime.InferenceSession(
+            source,
+            options,
+            ["CPUExecutionProvider"],
+            enable_fallback=False,
+            disabled_optimizers=self._unsafe_optimizers,
+        )
+
+    @cached_property
+    def _unsafe_optimizers(self) -> list[str]:
+        """The runtime moves transposes across a Resize, but cannot shrink bicubically with channels last."""
+        resizes = (node for node in self.outline.nodes if node.operator == "Resize")
+        is_bicubic = any(node.text("mode") == "cubic" for node in resizes)
+        return ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"] if is_bicubic else []
