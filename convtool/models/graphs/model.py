@@ -15,7 +15,8 @@ from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, listing, unknown
 from convtool.files.preparing import Loading
 from convtool.models.graphs import costs, operators
-from convtool.models.graphs.intake import Intake
+from convtool.models.graphs.image_metadata import follow_image_metadata
+from convtool.models.graphs.intake import TRIAL_SIZE, Intake
 from convtool.models.graphs.kernels import bank_in, convolution_in
 from convtool.models.graphs.layout import Layouts
 from convtool.models.graphs.naming import GraphLayer, Naming, name_layers
@@ -25,7 +26,6 @@ from convtool.models.graphs.stages import measure
 from convtool.models.model import Model, Stage
 from convtool.terms import Pair, Shape
 
-TRIAL_SIZE = (224, 224)  # to learn the rank of a tensor, where the graph neither gives it nor fixes a size
 SHARED_PIXELS = 160 * 160  # below this, more threads gain little, and can change the last bit of a result
 
 
@@ -37,11 +37,12 @@ class GraphModel(Model):
         self._runtime = Runtime(source)
         self._given = naming, layout
         self._outline = outline = self._runtime.outline
-        self._intake = Intake(outline, layout)
+        self._intake = Intake(self._runtime, layout)
         self._layouts = Layouts(outline, self._intake.order, layout)
         self._naming = naming or name_layers(outline)
         self._tensors = {**self._naming.groups, **{layer.name: layer.tensor for layer in self._naming.layers}}
-        self.preparation, self.labels = read_notes(outline.metadata, self._intake.preparation)
+        preparation, self._unfollowed = follow_image_metadata(outline, self._intake.preparation)
+        self.preparation, self.labels = read_notes(outline.metadata, preparation)
         self.channels, self.size, self.white = self.preparation[:3]
         self.files = self._runtime.files
         self._dense: dict[str, np.ndarray | None] = {}
@@ -58,6 +59,11 @@ class GraphModel(Model):
     def adapt(self, loading: Loading) -> Loading:
         # One who scales the pixels by hand does not want the model's own scaling on top.
         scaling = [] if loading.divide_by or loading.normalize else ["normalize", "as_bytes"]
+        if scaling and self._unfollowed:
+            raise ConvtoolError(
+                f"the model's metadata has {listing(self._unfollowed)}, which convtool cannot follow; "
+                "prepare the pixels yourself, and give their scale with --divide-by"
+            )
         keys = ["bgr", "fit", "resample", "crop_share", *scaling]
         unsaid = [key for key in keys if getattr(loading, key) == Loading._field_defaults[key]]
         return super().adapt(loading)._replace(**{key: getattr(self.preparation, key) for key in unsaid})
@@ -145,7 +151,7 @@ class GraphModel(Model):
     def _is_rectified(self, name: str) -> bool:
         node = self._outline.maker_before(self._tensor(name), operators.HELPERS | operators.POOLS)
         if node and node.operator == "Clip" and len(node.inputs) > 1:  # as in ReLU6
-            return list(self._outline.few_floats(node.inputs[1])) == [0]
+            return self._outline.is_zero(node.inputs[1])
         return node is not None and node.operator in ("Relu", "Abs")
 
     def run(self, images: np.ndarray, names: Sequence[str], workers: Workers = SERIAL) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ CHANNELS_FIRST = WINDOWED | GLOBAL_POOLS
 RESHAPING = {"Reshape", "Squeeze", "Unsqueeze"}
 RESIZING = {"Resize", "Upsample", "DepthToSpace", "SpaceToDepth"}
 
+ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 CONVERTING = {"Cast", "CastLike", "Identity", "Dropout"}
 QUANTIZING = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 LISTING = {"SplitToSequence", "SequenceConstruct", "SequenceInsert", "SequenceErase", "ZipMap", "Optional"}

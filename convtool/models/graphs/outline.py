@@ -1,17 +1,15 @@
 """An ONNX graph without its weights: the nodes, and what it says of its tensors."""
 
-import math
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from typing import NamedTuple
-
-import numpy as np
 
 from convtool.errors import ConvtoolError
 from convtool.models.graphs.wire import Message
 
 DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4"}
 MEASURING = {"Shape", "Size"}
+VALUE_FIELDS = (4, 5, 7, 9, 10)  # float_data, int32_data, int64_data, raw_data and double_data
 # The fields that lead to a tensor, for each kind of message.
 HOLDERS = {
     "model": {7: "graph", 25: "function"},
@@ -64,7 +62,7 @@ class Outline:
         self.model = Message(content)
         self.graph = graph = self.model.message(7)
         self.producer, self.metadata = self.model.text(2), self.model.pairs(14)
-        self.nodes = [Node(message) for message in graph.messages(1)]
+        self.nodes = _in_order([Node(message) for message in graph.messages(1)])
         self.makers = {name: node for node in self.nodes for name in node.outputs}
         self.stored = {tensor.text(8): tensor for tensor in graph.messages(5)}
         for node in self.nodes:
@@ -131,19 +129,42 @@ class Outline:
         origin = self.origin(name)
         return [] if origin is None else self.stored[origin].integers(1)
 
-    def few_floats(self, name: str) -> np.ndarray:
-        """The values of a constant, if it has no more than one for each channel of an image."""
-        origin = self.origin(name)
-        if origin is None or math.prod(self.stored_shape(origin)) > 4:
-            return np.empty(0)
-        tensor = self.stored[origin]
-        if raw := tensor.spans(9):
-            return np.frombuffer(raw[-1], DTYPES.get(tensor.integer(2), "u1"))
-        return np.frombuffer(b"".join(tensor.spans(4)), "f4")
+    def is_zero(self, name: str) -> bool:
+        """Tell whether a tensor is a constant 0. In every type, that is stored as bytes that are all 0."""
+        if origin := self.origin(name):
+            tensor = self.stored[origin]
+            spans = [span for field in VALUE_FIELDS for span in tensor.spans(field)]
+            return bool(spans) and not any(map(any, spans))
+        number = self.makers[name].attributes.get("value_float") if name in self.makers else None
+        return number is not None and not any(map(any, number.spans(2)))
+
+    def images(self) -> set[str]:
+        """The inputs and outputs that the file marks as images."""
+        return {name for name, value in self._values.items() if value.message(2).text(6).upper() == "IMAGE"}
 
     def data_files(self) -> set[str]:
         """Where it keeps weights outside itself."""
         return {entry.text(2) for tensor in _tensors(self.model, "model") for entry in _locations(tensor)}
+
+
+def _in_order(nodes: list[Node]) -> list[Node]:
+    """Put each node after those that it reads from. Nodes that are already so keep their order.
+
+    ONNX requires that order, but ONNX Runtime does not, and its own float16 converter breaks it.
+    """
+    makers = {name: node for node in nodes for name in node.outputs}
+    placed: dict[Node, None] = {}
+    seen: set[Node] = set()
+    pending = nodes[::-1]  # a stack, since a long graph is too deep for recursion
+    while pending:
+        node = pending[-1]
+        if node in seen:
+            placed.setdefault(pending.pop())
+        else:
+            seen.add(node)
+            earlier = (makers[name] for name in reversed(node.reads) if name in makers)
+            pending += [maker for maker in earlier if maker not in seen]
+    return list(placed)
 
 
 def _tensors(message: Message, kind: str) -> Iterator[Message]:
