@@ -32,7 +32,8 @@ class Intake:
         if declared.dtype is None:
             raise ConvtoolError("its input is not an array of numbers")
         self.dtype, self._sides = np.dtype(declared.dtype), declared.sides or [None] * 4
-        reshaped = _unflattened(runtime, self._sides, self.dtype) if len(self._sides) <= 2 else None
+        may_be_flat = all(side == 1 for side in self._sides[1:-1])  # as (K,), (N, K) and (N, 1, K) are
+        reshaped = _unflattened(runtime, self._sides, self.dtype) if may_be_flat else None
         self._is_reshaped = reshaped is not None
         self.is_flat = not reshaped and len(self._sides) == 2 and self._sides[0] in (None, 1)
         """Whether it takes a vector, and says nothing of the image that the vector holds."""
