@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from convtool import limits
-from convtool.errors import ConvtoolError, parsing, unknown
+from convtool.banks.foreign_files import read_head, refuse_by_extension
+from convtool.errors import ConvtoolError, listing, parsing, unknown
 from convtool.files.decoders.arrays import read_npy_header
 from convtool.files.picture import require_real
 
@@ -22,15 +23,19 @@ MOST_TEXT_BYTES = 64 << 20
 
 
 def kind_of(path: str) -> str:
-    """`npy`, `npz`, `safetensors`, `keras`, `h5` or `other`, by content. A pickle is refused."""
-    with open(path, "rb") as stream:
-        head = stream.read(16)
+    """`npy`, `npz`, `safetensors`, `keras`, `h5` or `other`, by content.
+
+    A pickle is refused, and so is any file whose first bytes show a format that convtool cannot read.
+    """
+    head = read_head(path)
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         return "safetensors"
     if head.startswith(b"PK\x03\x04"):
         with parsing("zip"), _open_zip(path) as archive:
             names = archive.namelist()
         if not any(name.endswith(".pkl") for name in names):
+            if "config.json" not in names and not any(name.endswith(".npy") for name in names):
+                raise ConvtoolError(f"it is a zip archive of {listing(names, 3)}; unpack it first")
             return "keras" if "config.json" in names else "npz"
     elif not (head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05") and not path.endswith(
         (".pkl", ".pickle")
@@ -50,6 +55,8 @@ class TensorFile:
         self.path, self.kind = os.path.abspath(path), kind_of(path)
         if self.kind in ("keras", "h5") or path.lower().endswith(".onnx"):
             raise ConvtoolError("it is a whole model; pass it to `convtool run --model`")
+        if self.kind == "other":
+            refuse_by_extension(path)
         if self.kind not in ("npz", "safetensors"):
             raise ConvtoolError("it is not a safetensors or .npz file")
         with parsing(self.kind):

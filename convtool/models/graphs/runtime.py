@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from convtool.banks.bank import checksum
-from convtool.errors import ConvtoolError, describe, needing_extra
+from convtool.banks.foreign_files import refuse_stand_in
+from convtool.errors import ConvtoolError, about, describe, needing_extra
 from convtool.models.graphs import editing, operators
 from convtool.models.graphs.outline import Outline
 from convtool.terms import Shape
@@ -70,6 +71,8 @@ class Runtime:
                 raise ConvtoolError(f"it asks for {name!r}, which is outside the model's folder")
             if not os.path.isfile(real):
                 raise ConvtoolError(f"its weights are in {name!r}, which is not beside it")
+            with about(name):
+                refuse_stand_in(real)
         return files
 
     @property
