@@ -2,6 +2,7 @@
 
 import os
 
+from convtool.banks.foreign_files import refuse_by_extension, refuse_stand_in
 from convtool.banks.tensor_files import kind_of
 from convtool.errors import ConvtoolError, about, needing_extra, parsing
 from convtool.models.graphs.model import GraphModel
@@ -15,6 +16,9 @@ def read_model(path: str, size: Pair | None = None, notify: cache.Notify = lambd
         if path.startswith(cache.PREFIX):
             return _read_file(cache.export_of_name(path, size, notify))
         if os.path.isdir(path):
+            for file in cache.files_of(path):
+                with about(file.name):
+                    refuse_stand_in(str(file))
             model = _read_file(cache.export_of_folder(path, size, notify))
             model.files += map(str, cache.files_of(path))
             return model
@@ -32,5 +36,6 @@ def _read_file(path: str) -> GraphModel:
         raise ConvtoolError(
             "it holds weights but no layers; describe them with --net, and pass it to --weights"
         )
+    refuse_by_extension(path)
     with parsing("ONNX"):
         return GraphModel(path)
