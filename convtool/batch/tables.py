@@ -15,6 +15,7 @@ from convtool.batch.outcome import Outcome, details_of, plain
 from convtool.batch.recipe import Origin, Recipe
 from convtool.batch.writing import open_output
 from convtool.engine.maps import Maps
+from convtool.errors import ConvtoolError
 from convtool.files.encoders import table
 from convtool.files.encoders.npy import write_npy
 from convtool.render.choosing import chosen
@@ -26,20 +27,30 @@ def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> l
     limits.check(
         "the number of values for the table", math.prod(result.shape), limits.FLAT_VALUES, "pool first"
     )
-    is_flat, outcomes = len(result.shape) == 1, []
-    names = () if is_flat else result.channels.labels(result.map_count)
+    names = () if len(result.shape) == 1 else result.channels.labels(result.map_count)
+    remark, outcomes = recipe.model.remark_on(result), []
     for origin, maps in zip(origins, result.whole().to_array(), strict=True):
-        values = maps.reshape(result.shape)
-        outcome = Outcome(origin, shape=result.shape, names=names)
-        if is_flat and recipe.destination.format == "csv":
-            outcome = outcome._replace(row=table.row(str(origin), values, recipe.ranking))
-        else:
-            outcome = outcome._replace(values=values)
-        if recipe.statistics:
-            details = details_of(Statistics.of(maps[None], means=True), names)
-            outcome = outcome._replace(details=details | _in_place_of_row(recipe, values))
-        outcomes.append(outcome)
+        outcome = Outcome(
+            origin, shape=result.shape, names=names, notes=[f"{origin}: {remark}"] if remark else ()
+        )
+        try:
+            outcomes.append(_with_values(outcome, maps, recipe))
+        except ConvtoolError as error:  # the inputs that went through the model with it keep their rows
+            outcomes.append(Outcome(origin, error=str(error)))
     return outcomes
+
+
+def _with_values(outcome: Outcome, maps: np.ndarray, recipe: Recipe) -> Outcome:
+    """Add one input's share of the table to its outcome, and what `--json` reports of it."""
+    values = maps.reshape(outcome.shape)
+    if values.ndim == 1 and recipe.destination.format == "csv":
+        outcome = outcome._replace(row=table.row(str(outcome.origin), values, recipe.ranking))
+    else:
+        outcome = outcome._replace(values=values)
+    if recipe.statistics:
+        details = details_of(Statistics.of(maps[None], means=True), outcome.names)
+        outcome = outcome._replace(details=details | _in_place_of_row(recipe, values))
+    return outcome
 
 
 def _in_place_of_row(recipe: Recipe, values: np.ndarray) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from convtool.engine.result import Result
 from convtool.files.preparing import Loading
 from convtool.layers.layer import pass_on
 from convtool.models.blueprint import Blueprint
-from convtool.models.model import Model, Stage
+from convtool.models.model import Model, Stage, ends_in_probabilities
 from convtool.terms import Shape
 
 
@@ -35,6 +35,12 @@ class Followed(Model):
         if (scores := self.then.scores_name()) != self.then.final_name():
             return f"{self.cuts[-1]}+{scores}"
         return self.cuts[-1] if scores.startswith(("softmax", "sigmoid")) else self.final_name()
+
+    def is_sigmoid(self, name: str) -> bool:
+        cut, own = self._parts(name)
+        added = self.then.names()[: self.then.names().index(own) + 1] if own else []
+        answer = ends_in_probabilities(added)
+        return self.model.is_sigmoid(cut) if answer is None else answer
 
     def class_names(self, name: str) -> Sequence[str]:
         return self.model.class_names(self._parts(name)[0]) or (

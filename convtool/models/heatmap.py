@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from convtool.arithmetic.scores import require_rankable, score_per_class
 from convtool.channels import PICTURE, Channels
 from convtool.engine.applying import apply
 from convtool.engine.maps import STRIP_BYTES, Maps, from_array
@@ -80,15 +81,22 @@ class Heatmap(Model):
         ]
         yield Result(from_array(np.stack([heat for heat, _ in heats]), source.workers, heats[0][1]))
 
+    def remark_on(self, result: Result) -> str | None:
+        if result.whole().to_array().any():
+            return None
+        (name,) = result.channels.labels(1)
+        subject = name if name.startswith("class ") else f"the class {name}"
+        return (
+            f"nothing supports {subject}, so the heat map is empty; try another --class, --layer or --method"
+        )
+
     def _heat(self, image: Maps, candidates: list[Stage]) -> tuple[np.ndarray, Channels]:
         layer, scores = self.model.evaluate(image, [candidates[0].name, self.scores])
         values = scores.whole().to_array().ravel()
         is_binary = len(values) == 1
-        target = (
-            (int(values[0] > 0) if is_binary else int(values.argmax()))
-            if self.target is None
-            else self.target
-        )
+        require_rankable(values)
+        best = int(score_per_class(values, self.model.is_sigmoid(self.scores)).argmax())
+        target = best if self.target is None else self.target
 
         def score(each: np.ndarray) -> np.ndarray:
             return np.asarray(each[:, 0] * (2 * target - 1) if is_binary else each[:, target], np.float64)

@@ -38,6 +38,15 @@ class Stage(NamedTuple):
     operator: str = ""  # where it is a graph's
 
 
+def ends_in_probabilities(names: Sequence[str]) -> bool | None:
+    """Tell whether these layers of a `--net` give probabilities.
+
+    The answer is None if they only select or average values, and so give whatever kind they are fed.
+    """
+    changing = [name for name in names if not name.startswith(("flatten", "pool", "median", "dropout"))]
+    return changing[-1].startswith(("sigmoid", "softmax")) if changing else None
+
+
 class Model:
     recipe = ""
     """Tells this model from any other, with no folder names."""
@@ -74,11 +83,15 @@ class Model:
         return earlier[-1] if earlier and last.startswith(("softmax", "sigmoid")) else last
 
     def is_sigmoid(self, name: str) -> bool:
-        """Whether this stage is a probability, if it is a single value."""
-        return name == self.final_name() and self.scores_name() != name
+        """Tell whether this stage holds probabilities, as it does after a sigmoid or a softmax."""
+        return bool(ends_in_probabilities(self.names()[: self.names().index(name) + 1]))
 
     def class_names(self, name: str) -> Sequence[str]:
         return tuple(self.labels) if name in (self.final_name(), self.scores_name()) else ()
+
+    def remark_on(self, result: Result) -> str | None:
+        """Give a line for the user, if a result of this model would mislead without one."""
+        return None
 
     def is_flat(self, name: str) -> bool:
         raise NotImplementedError

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.arithmetic.pointwise import softmax
+from convtool.arithmetic.scores import score_per_class
 from convtool.models.model import Model
 from convtool.render.tour import Stop
 
@@ -30,11 +31,11 @@ def classes_of(model: Model, stop: Stop) -> Classes | None:
     if not (squashes or stage.cost.weights_per_filter or labels) or not np.isfinite(scores).all():
         return None
     note = "probabilities"
-    if scores.min() < 0 or scores.max() > 1 or not squashes:
-        if len(scores) == 1:
-            return None
+    if len(scores) == 1:
+        is_probability = model.is_sigmoid(stage.name)
+        scores = score_per_class(scores, is_probability)
+        note = note if is_probability else "sigmoid of the score"
+    elif scores.min() < 0 or scores.max() > 1 or not squashes:
         scores, note = softmax(scores[None].copy())[0], "softmax of the scores"
-    elif len(scores) == 1:
-        scores = np.array([1 - scores[0], scores[0]])
     names = labels if len(labels) == len(scores) else map(str, range(len(scores)))
     return Classes(list(names), scores, note)

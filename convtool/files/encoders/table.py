@@ -7,29 +7,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convtool.arithmetic.scores import require_rankable, score_per_class
 from convtool.errors import ConvtoolError
 
 PIECE = 1 << 16  # values to hold as Python objects at once
 # A spreadsheet may take any other name for a formula, a number or a date.
 SURELY_TEXT = re.compile(r"""\.{0,2}/|[^=+\-@\s"'].*\.[a-zA-Z]{3}""", re.DOTALL)
 FORMULA = re.compile(r"\s*[=+\-@]")
+# Digits with only the marks of a number, an amount, a date or a time among them: 007, 1e5, 50%, 3/4, 12:30.
+NUMBER = re.compile(r"[\s($€£.]*\d[\d\s.,:/-]*([eE][+-]?\d+)?[\s%)]*")
+# A spreadsheet shows such a number just as it is written, so classes named 0 to 9 keep their names.
+PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
 NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 class Ranking(NamedTuple):
     top: int
     labels: Sequence[str] = ()
-    is_sigmoid: bool = False  # a single value is then the probability of the second of two classes
+    is_sigmoid: bool = False  # whether a single value is a probability already, or a raw score
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One for each class."""
-        scores = np.concatenate([1 - values, values]) if self.is_sigmoid and len(values) == 1 else values
+        scores = score_per_class(values, self.is_sigmoid)
         if self.labels and len(self.labels) != len(scores):
             raise ConvtoolError(f"there are {len(self.labels)} labels for {len(scores)} classes")
         return scores
 
     def best(self, values: np.ndarray) -> list[tuple[int, str, np.floating]]:
         """The number, label and score of each."""
+        require_rankable(values)
         scores = self.scores(values)
         classes = np.argsort(-scores, kind="stable")[: self.top].tolist()
         return [(at, self.labels[at] if self.labels else "", scores[at]) for at in classes]
@@ -77,7 +83,9 @@ def _name_cell(name: str) -> bytes:
 
 
 def _label_cell(label: str) -> str:
-    return _quoted(f"'{label}" if FORMULA.match(label) else label)
+    """Put an apostrophe before a label that a spreadsheet would run or rewrite."""
+    is_rewritten = NUMBER.fullmatch(label) and not PLAIN_NUMBER.fullmatch(label)
+    return _quoted(f"'{label}" if FORMULA.match(label) or is_rewritten else label)
 
 
 def _quoted(text: str) -> str:

@@ -80,6 +80,10 @@ class GraphModel(Model):
         node = self._outline.maker_before(self._outline.outputs[0], operators.HELPERS | {"Flatten"})
         return node.inputs[0] if node and node.operator in operators.TO_PROBABILITIES else self.final_name()
 
+    def is_sigmoid(self, name: str) -> bool:
+        node = self._outline.maker_before(self._tensor(name), operators.HELPERS | operators.SUMMARIZING)
+        return node is not None and node.operator in operators.SQUASHING
+
     def resolve(self, name: str) -> str:
         self._tensor(name)
         return name
@@ -142,11 +146,25 @@ class GraphModel(Model):
         )
 
     def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
-        for name, values in zip(names, self.run(source.to_array(), names, source.workers), strict=True):
+        images = source.to_array()
+        for name, values in zip(names, self.run(images, names, source.workers), strict=True):
+            if math.prod(values.shape[2:]) == 1:
+                self._restore_nan(images, values)
             channels = source.channels.spanned_by(values.shape[1:], source.shape)
             yield Result(
                 from_array(values, source.workers, channels._replace(rectified=self._is_rectified(name)))
             )
+
+    def _restore_nan(self, images: np.ndarray, vectors: np.ndarray) -> None:
+        """Turn into NaN, in place, each vector that came from an image with NaN and shows none.
+
+        The runtime's maximum can skip a NaN, and the scores would then look sound. A graph that tests
+        for NaN is trusted to deal with it.
+        """
+        for image, vector in zip(images, vectors, strict=True):
+            is_lost = np.isnan(image).any() and not np.isnan(vector).any()
+            if is_lost and all(node.operator != "IsNaN" for node in self._outline.flow):
+                vector[...] = np.nan
 
     def _is_rectified(self, name: str) -> bool:
         node = self._outline.maker_before(self._tensor(name), operators.HELPERS | operators.POOLS)

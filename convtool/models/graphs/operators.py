@@ -20,3 +20,7 @@ HELPERS = CONVERTING | QUANTIZING | RESHAPING | LISTING | {"Transpose", "Expand"
 """They move or convert values, and are no layer to a reader."""
 
 TO_PROBABILITIES = {"Softmax", "LogSoftmax", "Sigmoid"}
+SQUASHING = {"Softmax", "Sigmoid", "HardSigmoid", "QLinearSigmoid", "QLinearSoftmax"}
+"""They give values from 0 to 1."""
+SUMMARIZING = POOLS | {"Flatten", "Gather", "Slice", "Split", "Mean", "ReduceMean", "ReduceMax", "ReduceMin"}
+"""They select or average values, so probabilities stay probabilities."""
