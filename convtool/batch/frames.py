@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import BinaryIO
 
+from convtool.arithmetic.scores import require_rankable
 from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Wanted
@@ -47,6 +48,8 @@ def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
         )
         if is_reported := recipe.statistics and wanted is files.outputs[-1][0]:
             result.measure_parts()
+        if remark := recipe.model.remark_on(everything):
+            files.notes.append(f"{files.origin}: {remark}")
         splits = recipe.split and wanted.format != "csv"
         if splits and style.scale == "shared":
             style = style._replace(scale=settled_rule(result, style.scale))
@@ -93,6 +96,8 @@ def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, res
         last = model.final_name()
     subject = model, source, last, recipe.style, recipe.loading
     top = recipe.ranking.top if recipe.ranking else None
+    if top:
+        require_rankable(result.whole().to_array())
     if wanted.format == "html":
         from convtool.render.page.writing import write_page
 

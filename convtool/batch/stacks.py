@@ -11,7 +11,7 @@ import numpy as np
 from convtool.arithmetic.statistics import Statistics
 from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
-from convtool.batch.recipe import Wanted
+from convtool.batch.recipe import Origin, Wanted
 from convtool.batch.writing import Files
 from convtool.engine.maps import byte_count
 from convtool.engine.result import Result
@@ -108,6 +108,10 @@ class StackWriter:
     def _result(self, wanted: Wanted, frame: int, workers: Workers, is_first: bool = False) -> Result:
         source = loading.to_maps(self.source.picture(frame, is_first), self.recipe.loading, workers)
         (result,) = self.source.model(frame, self.workers).evaluate(source, [wanted.name])
+        if remark := self.recipe.model.remark_on(result):
+            note = f"{Origin(self.files.origin.path, frame if self.frame_count > 1 else None)}: {remark}"
+            if note not in self.files.notes:  # a frame may be computed more than once
+                self.files.notes.append(note)
         return chosen(result, self.recipe.style.maps)
 
     def _write_file_of_maps(self, wanted: Wanted, path: str, index: int, first: Result) -> None:

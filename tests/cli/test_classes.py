@@ -3,15 +3,18 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import CAT, DATA, ROOT, photo
+from conftest import CAT, DATA, ROOT, array, photo
+from scipy.special import expit
 
 import convtool
 
 SEVEN, MODELS = ROOT / "sample_images" / "seven.png", DATA / "models"
+CASES = DATA / "cases" / "models"
 DIGITS = ("--model", DATA / "digits.keras")
 
 
@@ -81,3 +84,78 @@ def test_a_folder_as_one_array(cli):
     scores = np.load("scores.npy")
     assert (done.stdout, scores.shape) == (b"scores.npy\n", (5, 10)) and np.isnan(scores[2]).all()
     np.testing.assert_array_equal(scores[4:], convtool.run(convtool.load("in/4.png"), model=DIGITS[1]))
+
+
+def test_one_raw_score_is_two_classes(cli):
+    run = ("run", CASES / "two_spots.png", CASES / "green_wins.png", "--model", CASES / "logit.onnx")
+    raw = np.array([float(row[1]) for row in rows(cli.text(*run))[1:]])
+    Path("labels.txt").write_text("green\nred\n")
+    _, first, second = rows(cli.text(*run, "--top", 2, "--labels", "labels.txt"))
+    assert (first[1::3], second[1::3]) == (["1", "0"], ["0", "1"])
+    assert (first[2], second[2]) == ("red", "green")
+    np.testing.assert_allclose([float(first[3]), float(second[6])], expit(raw), rtol=1e-5)
+    for picture, name in [("two_spots.png", "class 1"), ("green_wins.png", "class 0")]:
+        report = json.loads(cli.text("heatmap", CASES / picture, *run[3:], "--json"))
+        assert report["maps"][0]["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("options", "second"),
+    [
+        (["--net", "flatten"], expit(0.25)),
+        (["--net", "flatten sigmoid"], expit(0.25)),
+        (["--net", "sigmoid pool:global flatten"], expit(0.25)),
+        (["--net", "sigmoid", "--then", "flatten"], expit(0.25)),
+        (["--net", "flatten sigmoid", "--layer", "flatten1"], expit(0.25)),
+        (["--net", "flatten sigmoid", "--then", "tanh"], expit(np.tanh(expit(0.25)))),
+    ],
+)
+def test_a_single_score_passes_through_one_sigmoid(cli, options, second):
+    _, row = rows(cli.text("run", array("x.npy", [[0.25]]), *options, "--top", 1))
+    assert (row[1], float(row[2])) == ("1", pytest.approx(second))
+
+
+def test_a_graphs_sigmoid_is_not_applied_again(cli):
+    run = ("run", MODELS / "dark.png", "--model", MODELS / "binary.keras", "--top", 2)
+    assert cli.text(*run, "--then", "dropout:0.5") == cli.text(*run)
+
+
+def test_the_page_shows_the_classes_of_the_table(cli):
+    run = ("run", CASES / "two_spots.png", "--model", CASES / "logit.onnx", "--top", 2)
+    cli.text(*run, "-o", "page.html")
+    best = json.loads(re.search(r'"best": ?(\[\[.*?\]\])', Path("page.html").read_text())[1])
+    _, row = rows(cli.text(*run))
+    assert [name for name, _ in best] == row[1::2]
+    assert [score for _, score in best] == pytest.approx([float(score) for score in row[2::2]])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ("--net", "pool:global flatten"),
+        ("--model", CASES / "logit.onnx"),
+        ("--model", CASES / "crop3.5.0.keras"),  # the runtime's global maximum skips a NaN
+    ],
+)
+def test_nan_has_no_best_class(cli, rng, model):
+    values = rng.random((3, 40, 40))
+    array("good.npy", values)
+    values[:, 15, 15] = np.nan
+    array("bad.npy", values)
+    for more in [(), ("--json",), ("-o", "{stem}.csv"), ("--figure",), ("-o", "page.html")]:
+        done = cli("run", "bad.npy", *model, "--top", 1, *more, status=1)
+        assert done.stderr.startswith(b"convtool: bad.npy: its scores are NaN")
+    assert sorted(path.name for path in Path().iterdir()) == ["bad.npy", "good.npy"]
+    done = cli("run", "bad.npy", "good.npy", *model, "--top", 1, "-j", 1, status=1)
+    assert done.stdout.decode() == cli.text("run", "good.npy", *model, "--top", 1)
+
+
+def test_a_label_that_a_spreadsheet_would_rewrite_gets_an_apostrophe(cli):
+    marked = ["007", "1e5", "1.50", "3/4", "50%", "12:30", "1234567890123456", "-1", "@home"]
+    plain = ["0", "7", "42", "e5", "4x4", "n01440764", "7 up"]
+    Path("labels.txt").write_text("\n".join(marked + plain))
+    count = len(marked + plain)
+    scores = array("x.npy", [-np.arange(count)])
+    run = ("run", scores, "--net", "flatten", "--labels", "labels.txt", "--top", count)
+    assert rows(cli.text(*run))[1][2::3] == [f"'{label}" for label in marked] + plain
+    assert [each["label"] for each in json.loads(cli.text(*run, "--json"))["top"]] == marked + plain

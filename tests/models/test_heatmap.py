@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 import convtool
 
 SEVEN = ROOT / "sample_images" / "seven.png"
+CASES = DATA / "cases" / "models"
 KEYED = "conv:key=0 relu pool:2 conv:key=3 relu pool:2 flatten dense:key=7 softmax"
 OURS = ["--net", KEYED, "--weights", DATA / "digits.safetensors", "--gray"]
 
@@ -66,3 +67,18 @@ def test_the_heat_is_on_what_the_class_looks_for(cli, method):
 )
 def test_mistakes(cli, options, words):
     assert words in cli.error("heatmap", SEVEN, "--model", DATA / "digits.keras", *options.split())
+
+
+@pytest.mark.parametrize("method", ["gradcam", "occlusion"])
+@pytest.mark.parametrize("output", ["x.png", "x.npy", "x.tif", "x.csv", "x.html"])
+def test_an_empty_map_is_explained(cli, method, output):
+    """The model's weights are all negative, and a blank picture has nothing to hide."""
+    picture = CASES / "two_spots.png" if method == "gradcam" else array("blank.npy", np.ones((3, 32, 32)))
+    done = cli("heatmap", picture, "--model", CASES / "neg.onnx", "--method", method, "-o", output)
+    (line,) = done.stderr.decode().splitlines()
+    assert f"{picture}: nothing supports class 0" in line and Path(output).exists()
+
+
+def test_nan_has_no_heat_map(cli):
+    blank = array("x.npy", np.full((3, 32, 32), np.nan))
+    assert "scores are NaN" in cli.error("heatmap", blank, "--model", CASES / "logit.onnx", status=1)
