@@ -40,3 +40,12 @@ with rasterio.open(
     SAMPLES / "terrain.tif", "w", "GTiff", 128, 128, 1, dtype="float32", compress="deflate", **place
 ) as file:
     file.write(height, 1)
+
+# Most published elevation models are whole metres in int16.
+metres = np.where(height == -9999, -32768, np.rint(height)).astype(np.int16)
+place["nodata"] = -32768
+with rasterio.open(
+    SAMPLES / "heights.tif", "w", "GTiff", 128, 128, 1, dtype="int16", compress="deflate", **place
+) as file:
+    file.write(metres, 1)
+    file.units = ["m"]

@@ -68,7 +68,10 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
       convtool bank show --model digits.keras --layer conv2d_1
     """
     given["kernels"] += specs
-    bank = _bank_of(given) if given["model"] is None and given["layer"] is None else _bank_of_model(given)
+    if given["model"] is None and given["layer"] is None:
+        bank, read = _bank_of(given), given["kernels"]
+    else:
+        bank, read = _bank_of_model(given)
     if output is None:
         from convtool.banks.text import to_text
 
@@ -83,7 +86,7 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
     is_named = any(spec.partition(":")[0].lower() in CATALOGUE for spec in given["kernels"])
     # A model's later layers may have three channels that are no colours.
     panel = bank_panel(bank, in_colour=given["layer"] is None, is_one_layer=not is_named)
-    _write(output, given, lambda out: write_figure(out, kind, "", [panel]))
+    _write(output, given["overwrite"], read, lambda out: write_figure(out, kind, "", [panel]))
 
 
 @command.command("save")
@@ -104,7 +107,7 @@ def save(output: str, **given: Any) -> None:
     if not output.lower().endswith(".npz"):
         raise ConvtoolError(f"a bank is saved as .npz, not as {output}")
     bank = _bank_of(given)
-    _write(output, given, lambda out: write_bank(out, bank))
+    _write(output, given["overwrite"], given["kernels"], lambda out: write_bank(out, bank))
 
 
 def _bank_of(given: options.Options) -> "Bank":
@@ -116,23 +119,23 @@ def _bank_of(given: options.Options) -> "Bank":
     return bank._replace(activation=given["activation"] or choice.activation)
 
 
-def _bank_of_model(given: options.Options) -> "Bank":
+def _bank_of_model(given: options.Options) -> "tuple[Bank, list[str]]":
+    """Also list the files that the model is read from."""
     from convtool.models.choice import open_model
 
     if given["model"] is None:
         raise ConvtoolError("--layer goes with --model; --key chooses among the tensors of a file")
     if given["kernels"]:
         raise ConvtoolError("give either kernels or --model")
-    return open_model(given["model"], None, complain).bank(given["layer"])
+    model = open_model(given["model"], None, complain)
+    return model.bank(given["layer"]), [given["model"], *model.files]
 
 
-def _write(path: str, given: options.Options, write: "Callable[[BinaryIO], None]") -> None:
+def _write(path: str, overwrite: bool, read: list[str], write: "Callable[[BinaryIO], None]") -> None:
     from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.files.atomic import atomic_write
 
-    check_single_output(
-        path, given["overwrite"], ReadFiles([], [*given["kernels"], *filter(None, [given.get("model")])])
-    )
-    with as_failure(), atomic_write(path, given["overwrite"]) as out:
+    check_single_output(path, overwrite, ReadFiles([], read))
+    with as_failure(), atomic_write(path, overwrite) as out:
         write(out)
     click.echo(os.fsencode(path))

@@ -1,6 +1,8 @@
 """A model with more layers after it: `--then`. Those are named for what they follow, as in `layer3+relu1`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +22,7 @@ class Followed(Model):
         self.model, self.then, self.labels = model, then, model.labels
         self.cuts = model.resolve_all(layers) or [model.final_name()]
         self.recipe = f"{model.recipe} then {then.recipe}"
+        self.after_cut = dict.fromkeys(self.cuts, then)  # These differ once their thresholds have set levels.
 
     def _parts(self, name: str) -> tuple[str, str | None]:
         cut, _, own = name.rpartition("+")
@@ -52,7 +55,21 @@ class Followed(Model):
         return self.model.is_flat(cut) or (own is not None and self.then.is_flat(own))
 
     def adapt(self, loading: Loading) -> Loading:
-        return self.model.adapt(loading)
+        adapted = self.model.adapt(loading)
+        return adapted._replace(zero_to_one=adapted.zero_to_one or self.then.zero_to_one)
+
+    def surveys_volume(self) -> bool:
+        return self.model.surveys_volume() or self.then.surveys_volume()
+
+    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> "Followed":
+        followed = copy(self)
+        followed.model = self.model.for_volume(slices) if self.model.surveys_volume() else self.model
+
+        def slices_at(cut: str) -> Iterator[Maps]:
+            return (next(followed.model.evaluate(each, [cut])).whole() for each in slices())
+
+        followed.after_cut = {cut: self.then.for_volume(partial(slices_at, cut)) for cut in self.cuts}
+        return followed
 
     def kernels(self, name: str) -> np.ndarray | None:
         return None if self._parts(name)[1] else self.model.kernels(name)
@@ -67,7 +84,7 @@ class Followed(Model):
             return stages
         for stage in stages:
             channels = pass_on(stage.layer, channels, stage.input) if stage.layer else Channels()
-        network = self.then.network(stages[-1].shape, channels)[: self.then.names().index(own) + 1]
+        network = self.after_cut[cut].network(stages[-1].shape, channels)[: self.then.names().index(own) + 1]
         later = network.stages(stages[-1].shape, stages[-1].field)
         return [*stages, *(stage._replace(name=f"{cut}+{stage.name}") for stage in later)]
 
@@ -82,4 +99,8 @@ class Followed(Model):
         for cut, result in zip(cuts, self.model.evaluate(source, cuts), strict=True):
             for own in (own for each, own in parts if each == cut):
                 count = self.then.names().index(own) + 1 if own else 0
-                yield result.then(self.then.network(result.shape, result.channels)[:count]) if own else result
+                yield (
+                    result.then(self.after_cut[cut].network(result.shape, result.channels)[:count])
+                    if own
+                    else result
+                )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import array, contents, photo
+from conftest import CAT, DATA, array, contents, photo
 from folders import many, stack
 
 from convtool.cli.commands import run_command
@@ -144,3 +144,20 @@ def test_a_part_of_an_inputs_files_is_made_again(cli, options):
             "run", *command[1:], "--skip-existing", status=1 if options == "--split" else 2
         ).stderr.decode()
     )
+
+
+@pytest.mark.parametrize("output", ["run --figure -o x.png", "run -o x.html", "heatmap -o x.tif"])
+def test_other_labels_are_another_recipe(cli, output):
+    command = [
+        *output.split(),
+        CAT.parent / "seven.png",
+        "--model",
+        DATA / "digits.onnx",
+        "--labels",
+        "names.txt",
+    ]
+    Path("names.txt").write_text("\n".join("abcdefghij"))
+    cli(*command)
+    assert cli.text(*command, "--skip-existing") == ""
+    Path("names.txt").write_text("\n".join("klmnopqrst"))
+    assert "another recipe" in cli.error(*command, "--skip-existing")

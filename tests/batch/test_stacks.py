@@ -32,8 +32,8 @@ def test_an_imagej_hyperstack_keeps_its_axes_and_scale():
     run("filter", HYPER, "-k", "gaussian", "-o", "h.tif")
     axes, values, metadata, resolution = read("h.tif")
     assert (axes, metadata["unit"], metadata["spacing"], resolution) == ("ZCYX", "um", 0.5, (5, 5))
-    expected = ndimage.gaussian_filter(tifffile.imread(HYPER) / 65535, (0, 0, 1, 1))[..., 4:-4, 4:-4]
-    np.testing.assert_allclose(values, expected, atol=1e-6)
+    expected = ndimage.gaussian_filter(tifffile.imread(HYPER) * 1.0, (0, 0, 1, 1))[..., 4:-4, 4:-4]
+    np.testing.assert_allclose(values, expected, rtol=1e-6)
     run("pool", HYPER, "-o", "p.tif")
     assert (read("p.tif")[1].shape, read("p.tif")[3]) == ((3, 2, 8, 8), (2.5, 2.5))
     run("filter", HYPER, "-k", "box", "--frame", 3, "-o", "one.tif")

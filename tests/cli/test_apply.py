@@ -14,7 +14,7 @@ import tifffile
 from conftest import CAT, DATA, photo, pixels
 from PIL import Image, ImageCms
 from scipy import ndimage
-from skimage import filters, morphology
+from skimage import filters
 
 import convtool
 from convtool.cli.commands import run_command
@@ -44,8 +44,8 @@ def magnitude(plane):
         ("conv:unsharp,2", lambda plane: 2 * plane - blur(plane, 2)),
         ("median:5", lambda plane: ndimage.median_filter(plane, 5, mode="nearest")),
         ("conv:sobel combine:magnitude", magnitude),
-        ("pool:5", lambda plane: morphology.dilation(plane, np.ones((5, 5)))),
-        ("pool:3,method=min", lambda plane: morphology.erosion(plane, np.ones((3, 3)))),
+        ("pool:5", lambda plane: ndimage.grey_dilation(plane, 5)),
+        ("pool:3,method=min", lambda plane: ndimage.grey_erosion(plane, 3)),
         ("threshold:otsu,binary", lambda plane: 255 * (plane >= filters.threshold_otsu(plane))),
         ("conv:box,mode=valid,stride=2", lambda plane: ndimage.uniform_filter(plane, 3)[1:-1:2, 1:-1:2]),
     ],
@@ -255,3 +255,10 @@ def test_filter_points_to_apply_on_a_terminal(cli):
     (line,) = os.read(ours, 1 << 16).decode().splitlines()
     os.close(ours), os.close(theirs)
     assert "convtool apply -k gaussian:2" in line
+
+
+def test_the_most_layers_on_a_picture_with_alpha(rng):
+    stored = np.dstack([np.full((9, 9, 3), 90, np.uint8), rng.integers(1, 256, (9, 9), np.uint8)])
+    Image.fromarray(stored).save("x.png")
+    apply("x.png", "--net", "conv:identity median:3 conv:box pool:3 " * 50)
+    assert (pixels("x_apply.png")[..., :3] == 90).all()

@@ -229,3 +229,34 @@ def test_a_picture_that_ends_flat_is_whole(kind, options, level):
         picture[:rows, :96] = PHOTO[:rows]
         Image.fromarray(picture).save("x", kind, **options)
         np.testing.assert_allclose(convtool.load("x")[0, :, 100:], level / 255, atol=0.03)
+
+
+@pytest.mark.parametrize("name", ["jpeg", "jpeg grey", "jpeg progressive", "jpeg restarts"])
+@pytest.mark.parametrize("is_logging", [True, False])
+def test_a_jpeg_that_lost_or_repeats_some_bytes(name, is_logging, caplog):
+    content = JPEGS[name]()
+    at = len(content) - 400
+    with caplog.at_level("WARNING" if is_logging else "CRITICAL", "imagecodecs"):
+        for damaged in (content[: at - 300] + content[at:], content[:at] + content[at - 300 :]):
+            with pytest.raises(convtool.ConvtoolError, match="damaged JPEG"):
+                load(damaged)
+    assert caplog.records == []
+
+
+@pytest.mark.parametrize(
+    "options", [{"subsampling": 0}, {"subsampling": 1}, {"keep_rgb": True}, {"progressive": True}]
+)
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (9, 1), (33, 18)])
+def test_a_jpeg_has_pillows_pixels(options, size):
+    Image.fromarray(PHOTO[: size[0], : size[1]]).save("x.jpg", **options)
+    with Image.open("x.jpg") as image:
+        np.testing.assert_array_equal(convtool.load("x.jpg", divide_by=1)[0].transpose(1, 2, 0), image)
+
+
+def test_pngs_that_convtool_puts_together_from_chunks(cli):
+    with Image.open(path := CASES / "photos" / "anim.png") as image:
+        image.seek(1)
+        expected = np.asarray(image.convert("RGB")).transpose(2, 0, 1)
+    np.testing.assert_array_equal(cli.maps("convert", path, "--frame", 1, "--divide-by", 1)[0], expected)
+    cli("filter", CAT, "--cmap", "viridis", "-o", "coloured.png"), cli("filter", CAT, "-o", "grey.png")
+    np.testing.assert_array_equal(cli.maps("pool", "coloured.png"), cli.maps("pool", "grey.png"))

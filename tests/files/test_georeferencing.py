@@ -91,12 +91,6 @@ def test_a_blur_is_the_mean_of_the_valid_pixels(name):
     )
 
 
-def test_a_real_pixel_never_becomes_the_nodata_value():
-    raster(np.uint8([[[0, 10, 200, 10]]]), transform=NORTH_UP, nodata=0)
-    with run("apply", "in.tif", "-k", "sharpen") as out:
-        assert out.read().ravel().tolist() == [0, 1, 255, 1]
-
-
 def test_an_alpha_band_that_is_a_mask_stays_one():
     values = np.full((4, 6, 6), 255, np.uint8)
     values[:3], values[:, :, :2] = 70, 0

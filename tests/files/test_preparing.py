@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from conftest import CAT, pixels
+from conftest import CAT, DATA, pixels
 from PIL import Image, ImageOps
 
 import convtool
@@ -51,3 +51,19 @@ def test_alpha(cli, options, expected):
 def test_missing_pixels_leave_a_photo_its_brightness(cli):
     cat = pixels(CAT)
     np.testing.assert_array_equal(cli.grid("convert", CAT, "--nodata", 100), np.where(cat == 100, 0, cat))
+
+
+@pytest.mark.parametrize("strip_bytes", [1 << 14, 3 << 20])
+def test_nearest_takes_pillows_pixels(small_strips, rng, strip_bytes):
+    small_strips(strip_bytes)
+    sizes = [(224, 224), *rng.integers(1, 700, (25, 2)).tolist()]
+    with Image.open(path := DATA / "cases" / "photos" / "stripes512.png") as stripes:
+        expected = np.asarray(stripes.convert("RGB").resize((224, 224), Image.Resampling.NEAREST))
+    np.testing.assert_array_equal(
+        convtool.load(path, resize=224, resample="nearest", divide_by=1)[0].transpose(1, 2, 0), expected
+    )
+    image = Image.fromarray(rng.integers(0, 256, (512, 360), np.uint8))
+    image.save("noise.png")
+    for height, width in sizes:
+        loaded = convtool.load("noise.png", resize=(height, width), resample="nearest", divide_by=1)
+        np.testing.assert_array_equal(loaded[0, 0], image.resize((width, height), Image.Resampling.NEAREST))
