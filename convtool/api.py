@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from convtool import grammar, limits
 from convtool.banks.bank import from_array as bank_from_array
-from convtool.channels import Channels, Form
+from convtool.channels import Channels
 from convtool.cores import usable_cores
 from convtool.engine.maps import STRIP_BYTES, byte_count, from_array
 from convtool.engine.result import Result
@@ -20,6 +20,7 @@ from convtool.engine.session import as_guest
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, about
 from convtool.files import loading
+from convtool.files.array_reading import form_of, images_of
 from convtool.files.atomic import atomic_write
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.nodata_text import typed_nodata
@@ -93,11 +94,11 @@ def run(
     weights: Path | None = None,
     seed: int = DEFAULT_SEED,
 ) -> np.ndarray:
-    """What `convtool run` writes to .npy, for each item: (N, C, h, w), or (N, K) once flat. A model prepares
-    the pixels as it would a file's, so give them as `load` does by default."""
+    """What `convtool run` writes to .npy, for each item: (N, C, h, w), or (N, K) once flat. A model reads
+    the array as it would an .npy file: give it pixels as `load` does by default, or as it was trained."""
     net, model, weights = (None if each is None else os.fspath(each) for each in (net, model, weights))
     chosen, _ = choose_model(net, model, weights, _read("seed", grammar.seed, seed))
-    return _run(chosen, _as_images(x), chosen.resolve(layer) if layer else None)
+    return _run(chosen, _real(x), chosen.resolve(layer) if layer else None)
 
 
 def convolve(
@@ -265,16 +266,18 @@ def _apply(layer: Step, images: np.ndarray) -> np.ndarray:
 
 def _run(model: Model, images: np.ndarray, layer: str | None = None) -> np.ndarray:
     how, name = model.adapt(Loading(max_megapixels=math.inf)), layer or model.final_name()
-    if how.white != 1 and np.nanmax(images) <= 1:  # as `load` gives them, and not yet on the model's scale
-        images = images * np.float32(how.white)
-    pictures = [loading.with_equal_planes_noted(from_bare_array(image[None])) for image in images]
-    form = how.form_after(Form(images.shape[1:], pictures[0].channels))
+    batch = _as_batch(images, how)
+    images = batch.samples
+    pictures = [
+        loading.with_equal_planes_noted(images_of(batch, slice(at, at + 1))) for at in range(len(images))
+    ]
+    form = how.form_after(form_of(pictures[0]))
     shape = model.stages_to(name, *form)[-1].shape
     limits.check("the number of values in the result", len(images) * math.prod(shape), limits.RESULT_VALUES)
     out = np.empty((len(images), *as_maps(shape)), np.float32)
 
     def compute(items: slice, workers: Workers) -> None:
-        picture = pictures[items.start]._replace(samples=images[items])
+        picture = images_of(batch, items)._replace(channels=pictures[items.start].channels)
         (result,) = model.evaluate(loading.to_maps(picture, how, workers), [name])
         for maps, part in result.parts():
             part.to_array(out[items, maps.start : maps.stop])
@@ -289,6 +292,15 @@ def _run(model: Model, images: np.ndarray, layer: str | None = None) -> np.ndarr
             for items in groups:
                 compute(items, workers)
     return out.reshape(len(images), *shape)
+
+
+def _as_batch(values: np.ndarray, how: Loading) -> Picture:
+    if how.arrays is not None and values.ndim <= 4 and values.size:
+        return how.arrays.read(np.atleast_2d(values))
+    images = _as_images(values)
+    if how.white != 1 and np.nanmax(images) <= 1:  # as `load` gives them, and not yet on the model's scale
+        images = images * np.float32(how.white)
+    return from_bare_array(images)
 
 
 def _groups(pictures: list[Picture], most: int) -> Iterator[slice]:

@@ -91,7 +91,7 @@ def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
 
 def input_form(file: InputFile, frame: int, recipe: Recipe) -> Form:
     """From the header alone."""
-    with open_decoder(file, recipe.gives_picture) as decoder:
+    with open_decoder(file, recipe.gives_picture, recipe.loading.arrays) as decoder:
         return loaded_form(decoder, frame, recipe.loading)
 
 
@@ -112,7 +112,7 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
     try:
         if job.error or not (frame == "all" or source.file.may_be_stack()):
             return [job]
-        with open_decoder(source.file) as decoder:
+        with open_decoder(source.file, arrays=recipe.loading.arrays) as decoder:
             frames = range(count_frames(decoder))
     except (ConvtoolError, OSError) as error:
         return [job._replace(error=describe(error))]

@@ -99,7 +99,7 @@ class Recipe(NamedTuple):
             f"{key}={value}".replace(" ", "")
             for values in (self.loading, self.style)
             for key, value in values._asdict().items()
-            if value != values._field_defaults[key] and key != "max_megapixels"
+            if value != values._field_defaults[key] and key not in ("max_megapixels", "arrays")
         ]
         layer = [f"layer={stage}"] * (stage != self.model.final_name())
         return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))

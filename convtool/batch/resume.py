@@ -66,7 +66,7 @@ def finished_outputs(recipe: Recipe, job: Job, frame: int, form: Form, source: i
 
 def check_existing(recipe: Recipe, job: Job) -> None:
     """Find the stale outputs that running the job would find, without running it."""
-    with open_decoder(job.file, recipe.gives_picture) as decoder:
+    with open_decoder(job.file, recipe.gives_picture, recipe.loading.arrays) as decoder:
         for frame in job.frames:
             form = loading.loaded_form(decoder, frame, recipe.loading)
             source = fingerprint(decoder, job, frame, partial(decode_for, recipe, decoder, frame))

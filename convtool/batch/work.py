@@ -75,7 +75,7 @@ def _start(recipe: Recipe, job: Job, strips: Workers, alone: bool) -> Iterator[O
     frames = iter(job.frames)
     # Whatever goes wrong with one input, the others go on.
     try:
-        with open_decoder(file, recipe.gives_picture) as decoder:
+        with open_decoder(file, recipe.gives_picture, recipe.loading.arrays) as decoder:
             if job.uncounted and decoder.is_stack and (count := loading.count_frames(decoder)) > 1:
                 job, frames = job._replace(numbered=True), iter(range(count))
             for frame in frames:

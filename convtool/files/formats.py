@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from convtool.errors import ConvtoolError, parsing
+from convtool.files.array_reading import ArrayReading
 from convtool.files.picture import Decoder
 
 TIFF, NPY = rb"II[*+]\x00|MM\x00[*+]", rb"\x93NUMPY"
@@ -62,15 +63,16 @@ def own_format(file: InputFile) -> str:
     return "png"  # reading it will say what is wrong
 
 
-def open_decoder(file: InputFile, as_picture: bool = False) -> Decoder:
-    """To be closed by a `with`. `as_picture` reads convtool's own grids as any other program would."""
+def open_decoder(file: InputFile, as_picture: bool = False, arrays: ArrayReading | None = None) -> Decoder:
+    """To be closed by a `with`. `as_picture` reads convtool's own grids as any other program would.
+    `arrays` is what a model expects of an array."""
     head = file.head(SMALL_BYTES)
     decoder = _decoder_for(head[:64], file)
     content = head if len(head) < SMALL_BYTES else file.content
     stream = open(file.path, "rb") if content is None else io.BytesIO(content)  # noqa: SIM115
     try:
         with parsing(decoder.kind):
-            return decoder(stream, file.path, as_picture)
+            return decoder(stream, file.path, as_picture, arrays)
     except BaseException:
         stream.close()
         raise

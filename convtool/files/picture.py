@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import groupby
-from typing import BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from convtool.errors import ConvtoolError
 from convtool.files.exif import upright
 from convtool.files.stack import Stack, plain_stack
 from convtool.terms import Shape
+
+if TYPE_CHECKING:
+    from convtool.files.array_reading import ArrayReading
 
 
 class Picture(NamedTuple):
@@ -55,8 +58,11 @@ class Decoder:
     kind = "image"
     is_stack = False  # every frame is data, not just the first
 
-    def __init__(self, stream: BinaryIO, name: str, as_picture: bool = False) -> None:
+    def __init__(
+        self, stream: BinaryIO, name: str, as_picture: bool = False, arrays: "ArrayReading | None" = None
+    ) -> None:
         self.stream, self.name, self.as_picture = stream, name, as_picture
+        self.arrays = arrays
         self.read_header()
 
     def __enter__(self) -> Self:

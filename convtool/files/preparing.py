@@ -9,6 +9,7 @@ import numpy as np
 from convtool import limits
 from convtool.channels import Form, Placement
 from convtool.errors import ConvtoolError
+from convtool.files.array_reading import ArrayReading
 from convtool.layers.channels import Gray, Rescale, Take
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer, pass_on
@@ -24,6 +25,7 @@ class Loading(NamedTuple):
     max_megapixels: float = limits.MEGAPIXELS
     white: float = 1  # what a model wants white to be
     nodata: float | str | None = None  # a value in place of the file's, or "none" for no missing pixels
+    arrays: ArrayReading | None = None  # what a model expects of an array
     alpha: str = "white"
     invert: bool = False
     bgr: bool = False

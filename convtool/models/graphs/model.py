@@ -13,6 +13,7 @@ from convtool.engine.maps import Maps, byte_count, from_array
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, listing, unknown
+from convtool.files.array_reading import ArrayReading
 from convtool.files.preparing import Loading
 from convtool.models.graphs import costs, operators
 from convtool.models.graphs.intake import Intake
@@ -56,6 +57,9 @@ class GraphModel(Model):
         return f"model@{self._runtime.fingerprint()}"
 
     def adapt(self, loading: Loading) -> Loading:
+        if self.channels is not None:
+            arrays = ArrayReading(self.channels, float_scale=self.white, white=self.white)
+            loading = loading._replace(arrays=arrays)
         # One who scales the pixels by hand does not want the model's own scaling on top.
         scaling = [] if loading.divide_by or loading.normalize else ["normalize", "as_bytes"]
         keys = ["bgr", "fit", "resample", "crop_share", *scaling]
