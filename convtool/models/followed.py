@@ -11,6 +11,7 @@ from convtool.files.preparing import Loading
 from convtool.layers.layer import pass_on
 from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model, Stage
+from convtool.models.network import Network
 from convtool.terms import Shape
 
 
@@ -24,6 +25,13 @@ class Followed(Model):
     def _parts(self, name: str) -> tuple[str, str | None]:
         cut, _, own = name.rpartition("+")
         return (cut, own) if cut in self.cuts and own in self.then.steps else (name, None)
+
+    def _network(self, cut: str, shape: Shape, channels: Channels) -> Network:
+        """Build the layers that follow a cut. After the classes' maps, argmax gives the masks' labels."""
+        network, masks = self.then.network(shape, channels), self.model.masks
+        if masks is None or not self.model.class_names(cut):
+            return network
+        return Network(masks.with_labels_out(network.layers, shape), network.names)
 
     def names(self) -> list[str]:
         return [f"{cut}+{self.then.final_name()}" for cut in self.cuts]
@@ -61,7 +69,7 @@ class Followed(Model):
             return stages
         for stage in stages:
             channels = pass_on(stage.layer, channels, stage.input) if stage.layer else Channels()
-        network = self.then.network(stages[-1].shape, channels)[: self.then.names().index(own) + 1]
+        network = self._network(cut, stages[-1].shape, channels)[: self.then.names().index(own) + 1]
         later = network.stages(stages[-1].shape, stages[-1].field)
         return [*stages, *(stage._replace(name=f"{cut}+{stage.name}") for stage in later)]
 
@@ -76,4 +84,6 @@ class Followed(Model):
         for cut, result in zip(cuts, self.model.evaluate(source, cuts), strict=True):
             for own in (own for each, own in parts if each == cut):
                 count = self.then.names().index(own) + 1 if own else 0
-                yield result.then(self.then.network(result.shape, result.channels)[:count]) if own else result
+                yield (
+                    result.then(self._network(cut, result.shape, result.channels)[:count]) if own else result
+                )

@@ -13,6 +13,7 @@ from convtool.engine.workers import SERIAL
 from convtool.errors import unknown
 from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost, Layer, Window
+from convtool.models.mask_labels import MaskReading
 from convtool.terms import Pair, Shape
 
 
@@ -46,6 +47,8 @@ class Model:
     white: float = 1
     labels: Sequence[str] = ()
     """The classes' names, where the model knows them."""
+    masks: MaskReading | None = None
+    """How its masks were read, if convtool trained it on masks."""
 
     def names(self) -> list[str]:
         """Of the stages, in order."""
