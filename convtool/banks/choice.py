@@ -69,6 +69,8 @@ class BankChoice:
             limits.check_bank(self.filters, channels, *self.size)
             weights, bias = draws.layer((self.filters, channels, *self.size))
             bank = Bank(weights, self.correlate, bias, activation=self.activation)
-        if self.bias is not None:
+        if self.bias == 0:  # `bias=false` must leave nothing for training to learn.
+            bank = bank._replace(bias=None)
+        elif self.bias is not None:
             bank = bank._replace(bias=biases(np.array(self.bias), len(bank.weights)))
         return bank.with_unit_sums(per_channel) if self.unit_sum else bank

@@ -20,10 +20,12 @@ def initialised(network: Network, learned: Sequence[str], chance: np.random.Gene
     so that no class starts ahead; and so does the first, so that what it learns shows through the noise."""
     values = {}
     for name in learned:
-        weight = network[network.names.index(name)].parameters()["weight"]
+        parameters = network[network.names.index(name)].parameters()
+        weight = parameters["weight"]
         spread = math.sqrt((0.2 if name in (learned[0], learned[-1]) else 2) / weight[0].size)
         values[f"{name}.weight"] = chance.standard_normal(weight.shape, np.float32) * np.float32(spread)
-        values[f"{name}.bias"] = np.zeros(len(weight), np.float32)
+        if "bias" in parameters:
+            values[f"{name}.bias"] = np.zeros(len(weight), np.float32)
     return network.with_parameters(values)
 
 

@@ -20,9 +20,12 @@ class Standard(NamedTuple):
 
     def folded_into(self, layer: Layer) -> Layer:
         """A convolution or dense layer that gives for raw values what this one does for standard ones."""
-        weight, bias = (each.astype(np.float64) for each in layer.parameters().values())
+        parameters = layer.parameters()
+        weight = parameters["weight"].astype(np.float64)
         scaled = weight.reshape(len(weight), len(self.mean), -1) / self.deviation[:, None]
-        return layer.replace(weight=scaled.reshape(weight.shape), bias=bias - scaled.sum(2) @ self.mean)
+        # A layer without a bias was trained with means of 0.
+        bias = parameters["bias"] - scaled.sum(2) @ self.mean if "bias" in parameters else None
+        return layer.replace(weight=scaled.reshape(weight.shape), bias=bias)
 
 
 def standard_of(samples: Samples, items: np.ndarray) -> Standard:
