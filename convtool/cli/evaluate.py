@@ -6,6 +6,7 @@ import click
 from convtool.cli import labelled, options
 from convtool.cli.help import GroupedHelp
 from convtool.cli.messages import as_failure, printable
+from convtool.errors import listing
 from convtool.terms import DEFAULT_SEED, FIGURE_FORMATS
 
 if TYPE_CHECKING:
@@ -26,7 +27,10 @@ if TYPE_CHECKING:
 @options.loading
 @options.overwrite
 @options.jobs
-@options.flag("--json", help="Print accuracy, count, classes and confusion as one JSON object.")
+@options.flag(
+    "--json",
+    help="Print one JSON object: accuracy, count, classes, confusion; with --masks, iou and mean_iou.",
+)
 def command(**given: Any) -> None:
     """Measure how often a model is right.
 
@@ -41,8 +45,9 @@ def command(**given: Any) -> None:
     from convtool.engine.session import arithmetic
     from convtool.files.atomic import atomic_write
     from convtool.render.confusion import write_confusion
-    from convtool.training.evaluation import evaluate_classes, evaluate_strokes
-    from convtool.training.strokes import Strokes
+    from convtool.training.evaluation import evaluate_classes
+    from convtool.training.mask_files import MaskedImages
+    from convtool.training.pixel_evaluation import evaluate_pixels
 
     kind = labelled.figure_format(given["figure"], FIGURE_FORMATS)
     model, files = model_of(given | {"seed": DEFAULT_SEED})
@@ -51,26 +56,40 @@ def command(**given: Any) -> None:
     labelled.check_outputs([given["figure"]], given["overwrite"], data.inputs, [*files, *given["inputs"]])
     with arithmetic():
         found = (
-            evaluate_strokes(model, data, workers)
-            if isinstance(data, Strokes)
+            evaluate_pixels(model, data, given["unmarked"], workers)
+            if isinstance(data, MaskedImages)
             else evaluate_classes(model, data, reading, workers)
         )
     title = f"accuracy {found.accuracy:.2%}: {found.confusion.trace():,} of {found.total:,}"
+    has_masks = isinstance(data, MaskedImages)
+    if has_masks:
+        title += f"; mean IoU {found.mean_iou:.3f}"
     if given["figure"]:
         with as_failure(), atomic_write(given["figure"], given["overwrite"]) as out:
             write_confusion(out, kind, title, *found)
     if given["json"]:
         facts = {"accuracy": found.accuracy, "count": found.total, "classes": found.classes}
-        click.echo(json.dumps(facts | {"confusion": found.confusion.tolist()}))
+        overlaps = {"iou": found.iou, "mean_iou": found.mean_iou} if has_masks else {}
+        click.echo(json.dumps(facts | {"confusion": found.confusion.tolist()} | overlaps))
     else:
-        click.echo("\n".join([title, *_by_class(found)]))
+        click.echo("\n".join([title, *_by_class(found, has_masks)]))
 
 
-def _by_class(found: "Evaluation") -> list[str]:
-    rows = [
-        (printable(name), row[at], row.sum())
-        for at, (name, row) in enumerate(zip(found.classes, found.confusion, strict=True))
-        if row.any()
-    ]
-    width = max(len(name) for name, _, _ in rows)
-    return [f"  {name:{width}} {right / count:7.1%} of {count:,}" for name, right, count in rows]
+def _by_class(found: "Evaluation", with_iou: bool) -> list[str]:
+    """Give each class a line, since the overall accuracy hides a rare class that is never found."""
+    rows, absent = [], []
+    for at, (name, iou) in enumerate(zip(map(printable, found.classes), found.iou, strict=True)):
+        right, count = found.confusion[at, at], found.confusion[at].sum()
+        if count:
+            rows.append((name, f"{right / count:7.1%} of {count:,}", iou))
+        elif with_iou and iou is not None:
+            rows.append((name, " not in the masks", iou))
+        else:
+            absent.append(name)
+    names, results = (max(len(str(row[column])) for row in rows) for column in (0, 1))
+    if not with_iou:
+        return [f"  {name:{names}} {result}" for name, result, _ in rows]
+    lines = [f"  {name:{names}} {result:{results}}  IoU {iou:.3f}" for name, result, iou in rows]
+    if absent:
+        lines.append(f"  neither marked nor found, so not judged: {listing(absent)}")
+    return lines

@@ -9,21 +9,27 @@ import click
 from convtool.cli import options
 from convtool.cli.messages import complain
 from convtool.cli.options import Options
-from convtool.errors import ConvtoolError
+from convtool.errors import ConvtoolError, about
 
 if TYPE_CHECKING:
     from convtool.batch.inputs import Input
     from convtool.engine.workers import Workers
     from convtool.models.model import Model
     from convtool.training.data import Data, Reading
-    from convtool.training.strokes import Strokes
+    from convtool.training.mask_files import MaskedImages
 
 data = options.group(
     click.argument("inputs", metavar="DATA|IMAGE...", nargs=-1, required=True, type=options.PATH),
     click.option(
         "--masks",
         type=options.PATH,
-        help="The images' strokes: a file, a folder, or a template such as 'masks/{stem}.png'.",
+        help="The images' masks or strokes: a file, a folder, or a template such as 'masks/{stem}.png'.",
+    ),
+    click.option(
+        "--unmarked",
+        type=click.Choice(["0", "255", "none"]),
+        help="With --masks, the value that marks nothing. [default: void and transparent pixels, "
+        "and 0 if it is not a class]",
     ),
     options.flag("-r", "--recursive", help="With --masks, take the images of subfolders too."),
 )
@@ -42,15 +48,34 @@ def begin(given: Options, model: "Model") -> "tuple[Reading, Workers]":
     )
 
 
-def open_inputs(given: Options, reading: "Reading", part: str | None) -> "Data | Strokes":
-    from convtool.training.data import open_data
-    from convtool.training.strokes import Strokes
+def open_inputs(given: Options, reading: "Reading", part: str | None) -> "Data | MaskedImages":
+    from convtool.training.mask_files import MaskedImages
 
     if given["masks"] is not None:
-        return Strokes(given["inputs"], given["masks"], given["recursive"], reading)
+        return MaskedImages(given["inputs"], given["masks"], given["recursive"], reading)
+    if given["unmarked"] is not None:
+        raise ConvtoolError("--unmarked goes with --masks")
     if len(given["inputs"]) > 1:
         raise ConvtoolError("give one folder, with a subfolder for each class, or one .npz; or add --masks")
     return open_data(given["inputs"][0], reading, part)
+
+
+def open_data(path: str, reading: "Reading", part: str | None = None) -> "Data":
+    """Open a folder of classes, or the pair `part` of an `.npz`: by default its test pair, if it has one."""
+    from convtool.banks.tensor_files import TensorFile, kind_of
+    from convtool.training.archives import Archive
+    from convtool.training.data import Folders
+
+    if os.path.isdir(path):
+        return Folders(path, reading)
+    with about(path):
+        if kind_of(path) != "npz":
+            raise ConvtoolError(
+                "it is neither a folder of classes nor an .npz; for an image with a mask, add --masks"
+            )
+        file = TensorFile(path)
+    has_only_train = "x_train" in file.shapes and "x_test" not in file.shapes
+    return Archive(file, path, part or ("train" if has_only_train else "test"))
 
 
 def figure_format(path: str | None, formats: Sequence[str]) -> str:

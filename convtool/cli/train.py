@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import sys
@@ -13,7 +14,7 @@ from convtool.cli import labelled, options
 from convtool.cli.help import GroupedHelp
 from convtool.cli.messages import as_failure, complain, printable
 from convtool.cli.options import Options
-from convtool.errors import ConvtoolError
+from convtool.errors import ConvtoolError, listing
 from convtool.models.table import layers_help
 from convtool.terms import FIGURE_FORMATS
 
@@ -61,7 +62,7 @@ def _share_or_path(text: str) -> float | str:
 @options.flag("--json", help="Print a JSON line for each epoch.")
 @options.quiet
 def command(**given: Any) -> None:
-    """Learn filters, from images in classes or from strokes.
+    """Learn filters, from images in classes or from masks and strokes.
 
     DATA is a folder with a subfolder for each class, or an .npz with x_train, y_train, x_test and y_test.
     Random layers learn; named and supplied kernels stay fixed. Ctrl-C keeps the best model so far.
@@ -89,29 +90,30 @@ def command(**given: Any) -> None:
 def _prepare(given: Options) -> "Lesson":
     from convtool.models.text import read_network
     from convtool.training import lesson
-    from convtool.training.data import has_test_pair, open_data
+    from convtool.training.archives import has_test_pair
     from convtool.training.design import learned_names
+    from convtool.training.mask_files import MaskedImages
     from convtool.training.pace import Settings
-    from convtool.training.strokes import Strokes
 
     blueprint, files = read_network(given["net"], given["seed"], given["weights"])
     learned_names(blueprint)
     reading, workers = labelled.begin(given, blueprint)
+    reading = reading.with_arrays(lesson.TRAINING_ARRAYS)
     data, validation = labelled.open_inputs(given, reading, "train"), given["validation"]
     inputs, files = list(data.inputs), [*files, *given["inputs"], *filter(None, [given["weights"]])]
-    if isinstance(data, Strokes):
+    if isinstance(data, MaskedImages):
         if isinstance(validation, str):
             raise ConvtoolError(
                 "with --masks, --validation is a fraction; `evaluate --masks` judges other images"
             )
     elif isinstance(validation, str) or (validation is None and has_test_pair(data.path)):
-        validation = open_data(validation or data.path, reading)
+        validation = labelled.open_data(validation or data.path, reading)
         inputs, files = [*inputs, *validation.inputs], [*files, validation.path]
     validation = USUAL_VALIDATION if validation is None else validation
     labelled.check_outputs([given["output"], given["figure"]], given["overwrite"], inputs, files)
     settings = Settings(*(given[key] for key in Settings._fields))
-    if isinstance(data, Strokes):
-        return lesson.from_strokes(blueprint, data, validation, settings, workers)
+    if isinstance(data, MaskedImages):
+        return lesson.from_masks(blueprint, data, given["unmarked"], validation, settings, workers)
     return lesson.from_classes(blueprint, data, validation, reading, settings, workers)
 
 
@@ -140,13 +142,11 @@ def _follow(lesson: "Lesson", given: Options) -> None:
     from tqdm import tqdm
 
     from convtool.cores import usable_cores
-    from convtool.errors import listing
 
     training, pace, is_told = lesson.training, lesson.training.pace, not (given["quiet"] or given["json"])
     if is_told:
         held = len(training.validation.items) if training.validation else 0
-        classes = list(lesson.design.classes)
-        _say(f"{len(classes)} classes: {listing(classes, 12)}")
+        _say(_classes(lesson))
         _say(f"training on {len(training.training.items):,} samples, and validating on {held:,}")
         _say(f"batches of {pace.batch_size}, at a learning rate of up to {pace.learning_rate:.2g}")
     steps, is_hidden = pace.steps, given["quiet"] or not sys.stderr.isatty()
@@ -157,6 +157,21 @@ def _follow(lesson: "Lesson", given: Options) -> None:
                 _say(json.dumps(epoch._asdict()))
             elif is_told:
                 _say(_described(epoch, pace.epochs))
+
+
+def _classes(lesson: "Lesson") -> str:
+    """List the classes. Those of masks come with their shares, where a wrong reading of a mask shows."""
+    names = list(lesson.design.classes)
+    if lesson.masks is None:
+        return f"{len(names)} classes: {listing(names, 12)}"
+    shares = lesson.masks.shares
+    text = ", ".join(f"{name} ({_percent(share)})" for name, share in zip(names, shares, strict=True))
+    rest = 1 - math.fsum(shares)
+    return f"{len(names)} classes: {text}" + f"; {_percent(rest)} of the pixels are unmarked" * (rest > 1e-12)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
 
 
 def _described(epoch: "Epoch", epochs: int) -> str:

@@ -13,6 +13,7 @@ from convtool.banks.bank import Bank, check_shape, checksum, finite_floats
 from convtool.banks.random import Draws
 from convtool.channels import Channels
 from convtool.errors import ConvtoolError, about, parsing, unknown
+from convtool.files.array_reading import ArrayReading
 from convtool.files.nodata_text import typed_nodata
 from convtool.files.preparing import Loading
 from convtool.layers.convolution import Convolution
@@ -20,12 +21,13 @@ from convtool.layers.dense import Dense
 from convtool.layers.layer import Layer
 from convtool.layers.sliding import Sliding
 from convtool.models.blueprint import Blueprint, Step, step
+from convtool.models.mask_labels import MaskReading, format_1_reading, labels_named
 from convtool.models.pending import Pending
 from convtool.models.table import LAYERS
 from convtool.terms import ALPHA_RULES, FITS, RESAMPLINGS, Shape, dimensions
 
 Tensors = dict[str, np.ndarray | None]  # None for one of another type than float32
-VERSION = 1
+VERSION = 2
 RECORD_KEY = "convtool"
 MOST_RECORD_BYTES = 16 << 20
 PREPARATION: dict[str, grammar.Reader] = {
@@ -40,6 +42,8 @@ PREPARATION: dict[str, grammar.Reader] = {
     "resample": grammar.one_of("resampling", RESAMPLINGS),
     "bgr": grammar.flag,
 }
+ARRAY_KEYS = ("channels", "shape", "float_scale", "integer_scale")
+MASK_KEYS = ("unmarked", "clear_is_unmarked")
 SLIDING_KEYS = ("mode", "stride", "dilation", "padding", "border", "per-channel")
 CONV_KEYS = {key: LAYERS["conv"].keys[key] for key in SLIDING_KEYS} | dict.fromkeys(
     ("turned", "planar"), grammar.flag
@@ -67,7 +71,13 @@ class SavedModel(Blueprint):
     files: Sequence[str] = ()  # that it reads besides its own
 
     def __init__(
-        self, layers: Sequence[tuple[str, Layer]], channels: int, loading: Loading, labels: Sequence[str]
+        self,
+        layers: Sequence[tuple[str, Layer]],
+        channels: int,
+        loading: Loading,
+        labels: Sequence[str],
+        masks: MaskReading | None = None,
+        version: int = VERSION,
     ) -> None:
         """Each layer comes with its kind, which is its name in the table of layers."""
         super().__init__(
@@ -78,6 +88,7 @@ class SavedModel(Blueprint):
         )
         self.channels, self.size, self.white = channels, loading.resize, loading.white
         self.loading, self.labels = loading, tuple(labels)
+        self.masks, self.version = masks, version
         self.settled = {name: layer for name, (_, layer) in zip(self.steps, layers, strict=True)}
         record = np.frombuffer(json.dumps(self.record()).encode(), np.uint8)
         self.recipe = f"model@{checksum(record, *self.tensors().values())}"
@@ -107,8 +118,8 @@ class SavedModel(Blueprint):
     def record(self) -> dict[str, Any]:
         settings = {key: getattr(self.loading, key) for key in PREPARATION}
         mean, deviation = self.loading.normalize or ((), ())
-        return {
-            "version": VERSION,
+        record = {
+            "version": self.version,
             "channels": self.channels,
             "preparation": [
                 grammar.written(*item)
@@ -124,6 +135,12 @@ class SavedModel(Blueprint):
                 if isinstance(layer, Convolution) and layer.labels
             },
             "classes": self.labels,
+        }
+        if self.version == 1:
+            return record
+        return record | {
+            "arrays": self.loading.arrays and {key: getattr(self.loading.arrays, key) for key in ARRAY_KEYS},
+            "masks": self.masks and {key: getattr(self.masks, key) for key in MASK_KEYS},
         }
 
     def tensors(self) -> dict[str, np.ndarray]:
@@ -162,11 +179,16 @@ def read_saved(path: str) -> SavedModel | None:
 def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
     with about("version"):
         version = grammar.whole(repr(record["version"]))
-    if version != VERSION:
+    if version > VERSION:
         raise ConvtoolError(f"this model is in format {version}, from a newer convtool; upgrade to read it")
     with about("channels"):
         channels = grammar.whole(repr(record["channels"]), 1, limits.FILTERS)
-    texts, labels = _texts(record, "layers"), _texts(record, "classes")
+    texts = _texts(record, "layers")
+    # Format 1 kept the bytes of a folder's name that are not UTF-8 as surrogates, which cannot be printed.
+    labels = [
+        name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        for name in _texts(record, "classes")
+    ]
     limits.check("the number of layers", len(texts), limits.LAYERS)
     if not texts:
         raise ConvtoolError("its record has no layers")
@@ -179,7 +201,12 @@ def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
         with about(name):
             maps = _texts(record["maps"], name) if name in record["maps"] else []
             layers.append((kind, _layer(kind, items, tensors, name, maps)))
-    model = SavedModel(layers, channels, _loading(record, channels), labels)
+    loading = _loading(record, channels)
+    if version == 1:
+        masks = format_1_reading(labels)
+    else:
+        loading, masks = loading._replace(arrays=_arrays(record["arrays"])), _masks(record["masks"], labels)
+    model = SavedModel(layers, channels, loading, labels, masks, version)
     # Without a size of its own, any size will do that no window outgrows.
     shape: Shape = (channels, *(model.size or (limits.WHOLE_NUMBER,) * 2))
     for name, layer in model.settled.items():
@@ -208,6 +235,31 @@ def _loading(record: dict[str, Any], channels: int) -> Loading:
             f"it has {len(mean)} means and {len(deviation)} deviations for {channels} channels"
         )
     return loading._replace(normalize=(mean, deviation) if mean else None)
+
+
+def _arrays(fields: dict[str, Any] | None) -> ArrayReading | None:
+    if fields is None:
+        return None
+    with about("arrays"):
+        shape = tuple(grammar.whole(repr(side)) for side in fields["shape"])
+        if len(shape) not in (0, 2, 3):
+            raise ConvtoolError(f"{shape} is not the shape of an image")
+        return ArrayReading(
+            grammar.whole(repr(fields["channels"])),
+            shape,
+            grammar.positive(repr(fields["float_scale"])),
+            None if fields["integer_scale"] is None else grammar.positive(repr(fields["integer_scale"])),
+        )
+
+
+def _masks(fields: dict[str, Any] | None, classes: Sequence[str]) -> MaskReading | None:
+    if fields is None:
+        return None
+    with about("masks"):
+        if (labels := labels_named(classes)) is None:
+            raise ConvtoolError("the model's classes are not the labels of a mask")
+        unmarked = tuple(grammar.whole(repr(value), 0) for value in fields["unmarked"])
+        return MaskReading(labels, unmarked, grammar.flag(repr(fields["clear_is_unmarked"])))
 
 
 def _layer(kind: str, items: list[str], tensors: Tensors, name: str, maps: list[str]) -> Layer:

@@ -49,17 +49,17 @@ class Design(NamedTuple):
         return [(self.blueprint.steps[name].kind, layer) for name, layer in layers.items()] + closing
 
 
-def design_for(blueprint: Blueprint, form: Form, classes: Sequence[str], for_strokes: bool) -> Design:
+def design_for(blueprint: Blueprint, form: Form, classes: Sequence[str], for_masks: bool) -> Design:
     learned, whole = learned_names(blueprint), blueprint.network(*form)
     kinds = [each.kind for each in blueprint.steps.values()]
     shape, count = list(whole.stages(form.shape))[-1].shape, len(classes)
     named = f"{count} classes ({listing(list(classes))})"
-    cure = f"conv:{count},1" if for_strokes else f"{'flatten ' * (len(shape) > 1)}dense:{count}"
+    cure = f"conv:{count},1" if for_masks else f"{'flatten ' * (len(shape) > 1)}dense:{count}"
     if count < 2:
         raise ConvtoolError(f"there is only one class, {classes[0]}; it takes two or more to learn")
-    if (len(shape) > 1) != for_strokes:
-        ending = "a flat vector" if for_strokes else f"{dimensions(shape)} maps"
-        wanted = "a map" if for_strokes else "a score"
+    if (len(shape) > 1) != for_masks:
+        ending = "a flat vector" if for_masks else f"{dimensions(shape)} maps"
+        wanted = "a map" if for_masks else "a score"
         raise ConvtoolError(
             f"the network ends in {ending}, not in {wanted} for each of the {named}; end it in `{cure}`"
         )

@@ -1,23 +1,25 @@
 """How often a model is right, and what it takes for what."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from convtool import limits
 from convtool.arithmetic.pointwise import sigmoid, softmax
-from convtool.engine.maps import STRIP_BYTES, Maps
+from convtool.engine.maps import STRIP_BYTES
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, about, listing
+from convtool.files.array_reading import form_of
 from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.models.model import Model
+from convtool.models.saved import SavedModel
 from convtool.render.confusion import MOST_MISTAKES, Mistake
-from convtool.training.data import Data, Group, Reading, form_of
-from convtool.training.samples import UNMARKED
-from convtool.training.strokes import Strokes, class_name
+from convtool.training.archives import Archive
+from convtool.training.data import Data, Group, Reading
 
 MOST_CLASSES = 10_000  # the matrix has their square
 THUMBNAIL = 128
@@ -36,50 +38,73 @@ class Evaluation(NamedTuple):
     def accuracy(self) -> float:
         return int(self.confusion.trace()) / self.total
 
+    @property
+    def iou(self) -> list[float | None]:
+        """Each class's intersection over union, or None if neither the truth nor the model has the class."""
+        both = self.confusion.diagonal()
+        either = self.confusion.sum(0) + self.confusion.sum(1) - both
+        return [
+            int(shared) / int(union) if union else None for shared, union in zip(both, either, strict=True)
+        ]
 
-def match_classes(names: Sequence[str], model: Model, count: int) -> tuple[list[str], np.ndarray]:
-    """The names of the model's classes, and which of them each of the data's is."""
+    @property
+    def mean_iou(self) -> float:
+        return fmean(each for each in self.iou if each is not None)
+
+
+def match_classes(data: Data, model: Model, count: int) -> tuple[list[str], np.ndarray]:
+    """Return the names of the model's `count` classes, and which of them each of the data's classes is."""
     limits.check("the number of classes", count, MOST_CLASSES)
-    numbers = [str(number) for number in range(count)]
+    names, numbers = data.classes, [str(number) for number in range(count)]
+    is_unnamed = len(model.labels) != count or list(model.labels) == [f"LABEL_{each}" for each in numbers]
     labels = list(model.labels) if len(model.labels) == count else numbers
+    are_numbers = all(name.isdecimal() for name in names)
+    are_outputs = are_numbers and all(int(name) < count for name in names)
+    if is_unnamed and are_numbers and not data.has_class_numbers:
+        _require_one_order(names, numbers)
     if set(names) <= set(labels):
         return labels, np.array([labels.index(name) for name in names])
-    if all(name.isdecimal() and int(name) < count for name in names) and not all(
-        map(str.isdecimal, model.labels or "-")
-    ):
+    if are_outputs and (is_unnamed or not all(map(str.isdecimal, labels))):
         return labels, np.array([int(name) for name in names])
-    is_unnamed = labels in (numbers, [f"LABEL_{number}" for number in numbers])
-    if is_unnamed and len(names) == count:
+    if (is_unnamed or labels == numbers) and len(names) == count:
         return list(names), np.arange(count)
     raise ConvtoolError(
         f"the data has the classes {listing(list(names))}, but the model has {listing(labels)}"
     )
 
 
+def _require_one_order(names: Sequence[str], numbers: Sequence[str]) -> None:
+    """Refuse numbered folders if it matters whether the model's training sorted them as text or by number."""
+    # A folder that is missing here still took a place in the order when the model was trained.
+    everything = numbers if set(names) <= set(numbers) else names
+    as_text, by_number = sorted(everything), sorted(everything, key=int)
+    if {one for one, other in zip(as_text, by_number, strict=True) if one != other} & set(names):
+        raise ConvtoolError(
+            f"the model does not name its {len(numbers)} classes, and the folders sort differently as text "
+            f"({listing(as_text, 4)}) and by number; give --labels a file of their names in the model's order"
+        )
+
+
 def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Workers) -> Evaluation:
     if not model.is_flat(model.final_name()):
         raise ConvtoolError("the model gives maps, not one class; to judge it on marked pixels, add --masks")
+    if isinstance(data, Archive) and not isinstance(model, SavedModel):
+        data.require_known_scale(reading)
+    is_sigmoid = model.is_sigmoid(model.final_name())
 
     def judge(group: Group) -> list[tuple[Group, np.ndarray]]:
         with about(group.names[0]):
             largest = model.check(*reading.loading.form_after(form_of(group.picture)))
-            return [
-                (
-                    part,
-                    _probabilities(
-                        _result(model, part.picture, reading, SERIAL)
-                        .whole()
-                        .to_array()
-                        .reshape(len(part.labels), -1)
-                    ),
-                )
-                for part in group.cut(1 + STRIP_BYTES // largest)
-            ]
+            judged = []
+            for part in group.cut(1 + STRIP_BYTES // largest):
+                scores = result_of(model, part.picture, reading, SERIAL).whole().to_array()
+                judged.append((part, _probabilities(scores.reshape(len(part.labels), -1), is_sigmoid)))
+            return judged
 
     found, mistakes = None, list[Mistake]()
-    for group, chances in (each for pairs in data.map(judge, workers) for each in pairs):
+    for group, chances in (each for pairs in data.map(judge, reading, workers) for each in pairs):
         if found is None:
-            classes, numbers = match_classes(data.classes, model, chances.shape[1])
+            classes, numbers = match_classes(data, model, chances.shape[1])
             found = Evaluation(classes, np.zeros((len(classes), len(classes)), np.int64))
         if chances.shape[1] != len(classes):
             raise ConvtoolError(
@@ -101,49 +126,18 @@ def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Worker
     return found._replace(mistakes=mistakes)
 
 
-def evaluate_strokes(model: Model, strokes: Strokes, workers: Workers) -> Evaluation:
-    if model.is_flat(model.final_name()):
-        raise ConvtoolError("the model gives one class for an image, not maps; leave out --masks")
-    confusion = np.zeros((), np.int64)
-    for image in strokes.marked():
-        with about(image.name):
-            result = _result(model, image.picture, strokes.reading, workers)
-            names = [class_name(code) for code in image.codes.tolist()]
-            count = max(2, result.shape[0])
-            if not model.labels and all(name.isdecimal() for name in names):  # a mask counts from 1
-                names = [str(int(name) - 1) for name in names]
-            elif strangers := [name for name in names if name not in model.labels]:
-                raise ConvtoolError(f"the model has no class {listing(strangers)}")
-            classes, numbers = match_classes(names, model, count)
-        truth = image.labels(numbers, result.channels.placement, result.shape[1:])
-        confusion = confusion + _pixel_confusion(truth, result.whole(), count)
-    if not confusion.any():
-        raise ConvtoolError("no marked pixel lies on the model's maps")
-    return Evaluation(classes, confusion)
-
-
-def _pixel_confusion(truth: np.ndarray, maps: Maps, count: int) -> np.ndarray:
-    def judge(rows: tuple[int, int]) -> np.ndarray:
-        own = truth[slice(*rows)]
-        chances = _probabilities(maps.read(*rows)[0][:, own != UNMARKED].T)
-        pairs = (own[own != UNMARKED] * count + chances.argmax(1))[np.isfinite(chances).all(1)]
-        return np.bincount(pairs, minlength=count * count).reshape(count, count)
-
-    marked = [rows for rows in maps.strips() if (truth[slice(*rows)] != UNMARKED).any()]
-    return sum(maps.workers.map(judge, marked), np.zeros((count, count), np.int64))
-
-
-def _result(model: Model, picture: Picture, reading: Reading, workers: Workers) -> Result:
+def result_of(model: Model, picture: Picture, reading: Reading, workers: Workers) -> Result:
+    """Prepare a picture and run the model on it, by the same calls as `run`."""
     (result,) = model.evaluate(to_maps(picture, reading.loading, workers), [model.final_name()])
     return result
 
 
-def _probabilities(scores: np.ndarray) -> np.ndarray:
-    """Of (N, K), whether or not the model ends in a softmax or a sigmoid."""
-    is_share = not ((scores < 0) | (scores > 1)).any()
+def _probabilities(scores: np.ndarray, is_sigmoid: bool) -> np.ndarray:
+    """Turn (N, K) scores into probabilities, whether or not the model ends in a softmax or a sigmoid."""
     if scores.shape[1] == 1:
-        second = scores if is_share else sigmoid(scores.copy())
+        second = scores if is_sigmoid else sigmoid(scores.copy())
         return np.concatenate([1 - second, second], 1)
+    is_share = not ((scores < 0) | (scores > 1)).any()
     return scores if is_share and not (abs(scores.sum(1) - 1) > 1e-3).any() else softmax(scores.copy())
 
 

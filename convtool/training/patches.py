@@ -1,4 +1,4 @@
-"""Samples from strokes: patches of the fixed layers' maps. For filters of 1x1, a patch is one pixel."""
+"""Samples from masks: patches of the fixed layers' maps. For filters of 1x1, a patch is one pixel."""
 
 import math
 from typing import NamedTuple
@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from convtool.arithmetic.windows import covering
 from convtool.engine.maps import Maps, byte_count
 from convtool.engine.result import Result
 from convtool.layers.layer import PIXEL
 from convtool.models.network import Network
 from convtool.terms import Shape
+from convtool.training.mask_placing import classes_on_maps
 from convtool.training.samples import UNMARKED, Samples
-from convtool.training.strokes import Marked
 
 LEAST_CORE = 8
 MOST_PIXELS, MOST_BYTES = 300_000, 256 << 20  # past these, the classes with the most marks are thinned
@@ -49,18 +50,20 @@ def patching_for(network: Network, smallest: Shape) -> Patching:
 
 
 def patches_of(
-    image: Marked,
-    codes: np.ndarray,
+    classes: np.ndarray,
     maps: Maps,
     patching: Patching,
     share: float,
     chance: np.random.Generator,
 ) -> Samples:
-    """`codes` are those of all the masks, and `share` is how much of the samples this image may give."""
+    """Cut patches around the marks of one image, whose (H, W) `classes` count from 0 or are UNMARKED.
+
+    `share` is how much of all the samples each class of this image may give.
+    """
     whole = Result(maps, patching.network)
-    labels = image.labels(np.searchsorted(codes, image.codes), whole.channels.placement, whole.shape[1:])
+    labels = classes_on_maps(classes, whole.channels.placement, whole.shape[1:])
     most = min(MOST_PIXELS // math.isqrt(math.prod(patching.core)), MOST_BYTES // byte_count(patching.shape))
-    cores = _marked_cores(labels, patching.core, math.ceil(most * share / len(codes)), chance)
+    cores = _marked_cores(labels, patching.core, math.ceil(most * share), chance)
     last = (np.array(maps.shape[1:]) - patching.shape[1:]) // patching.jump
     corners = np.clip(cores - patching.margin, 0, last)
     own = sliding_window_view(labels, patching.outputs)[*corners.T]
@@ -74,13 +77,14 @@ def patches_of(
 
 def _marked_cores(labels: np.ndarray, core: Shape, most: int, chance: np.random.Generator) -> np.ndarray:
     """The top left corners, (N, 2), of up to `most` cores for each class."""
-    rows, columns = np.nonzero(labels != UNMARKED)
-    corners, classes = (
-        (rows - rows % core[0]) * labels.shape[1] + columns - columns % core[1],
-        labels[rows, columns],
-    )
-    chosen = [chance.permutation(np.unique(corners[classes == each]))[:most] for each in np.unique(classes)]
-    return np.stack(np.divmod(np.unique(np.concatenate([corners[:0], *chosen])), labels.shape[1]), 1)
+    height, width = (math.ceil(length / side) for length, side in zip(labels.shape, core, strict=True))
+    ragged = (0, height * core[0] - labels.shape[0]), (0, width * core[1] - labels.shape[1])
+    padded = np.pad(labels, ragged, constant_values=UNMARKED)
+    is_chosen = np.zeros(height * width, bool)
+    for each in range(labels.max() + 1):
+        cores = np.flatnonzero(covering(padded == each, (core[0], core[1]), (core[0], core[1])))
+        is_chosen[chance.choice(cores, min(most, len(cores)), replace=False)] = True
+    return np.asarray(np.argwhere(is_chosen.reshape(height, width)) * core)
 
 
 def _cut(maps: Maps, corners: np.ndarray, shape: Shape) -> np.ndarray:

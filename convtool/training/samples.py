@@ -12,12 +12,13 @@ from convtool.engine.applying import apply_all
 from convtool.engine.maps import STRIP_BYTES, byte_count, from_array
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError
+from convtool.files.array_reading import form_of
 from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.models.network import Network
 from convtool.terms import dimensions
-from convtool.training.data import Data, Group, Reading, form_of
+from convtool.training.data import Data, Group, Reading
 
 UNMARKED = -1
 SMALLER = "try a smaller --resize, or fewer images"
@@ -26,23 +27,42 @@ SMALLER = "try a smaller --resize, or fewer images"
 class Samples(NamedTuple):
     values: np.ndarray  # (N, C, H, W) or (N, K), of any type
     labels: np.ndarray  # (N,), or (N, h, w) with UNMARKED pixels
-    unit: float = 1  # what a value of 1 stands for
+    divisor: float = 1  # the value that stands for 1
 
     def floats(self, items: np.ndarray | slice) -> np.ndarray:
-        return np.asarray(np.multiply(self.values[items], self.unit, dtype=np.float32))
+        return np.asarray(np.divide(self.values[items], self.divisor, dtype=np.float32))
+
+
+class Stored(NamedTuple):
+    """How a training image was stored. The model reads later arrays as more images of this kind."""
+
+    channels: int
+    full_scale: float
+
+    @classmethod
+    def of(cls, picture: Picture) -> "Stored":
+        return cls(picture.samples.shape[1], picture.full_scale)
 
 
 class _Piece(NamedTuple):
     samples: Samples  # of equal planes, only one
     form: Form
     name: str
+    stored: Stored
     not_finite: Sequence[str] = ()
 
 
-def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Samples, Form]:
-    """Where every image is grey, there is one channel."""
+def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Samples, Form, set[Stored]]:
+    """Read and prepare every image. Where all are grey, there is one channel."""
+    seen = 0
+
+    def prepare(group: Group) -> _Piece:
+        nonlocal seen
+        seen += len(group.labels)
+        return _prepared(group, reading.loading, max(seen, data.count))
+
     pieces, size = list[_Piece](), 0
-    for piece in data.map(lambda group: _prepared(group, reading.loading), workers):
+    for piece in data.map(prepare, reading, workers):
         for name in piece.not_finite:
             reading.leave_out(name, "it has missing pixels")
         pieces.append(piece)
@@ -58,48 +78,53 @@ def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Sample
     form = max((piece.form for piece in pieces), key=lambda form: not form.channels.equal_planes)
     if form.channels.equal_planes:
         form = Form((1, *form.shape[1:]), Channels())
-    parts = [piece.samples for piece in pieces]
+    parts, stored = [piece.samples for piece in pieces], {piece.stored for piece in pieces}
     pieces.clear()
-    return joined(parts), form
+    return joined(parts), form, stored
 
 
-def _prepared(group: Group, how: Loading) -> _Piece:
+def _prepared(group: Group, how: Loading, total: int) -> _Piece:
+    """Prepare a group as `run` would, unless `total` such images would be too many to hold."""
     picture = group.picture
-    stored = form_of(picture)
-    form = how.form_after(stored)
-    planes = slice(1 if form.channels.equal_planes else None)
-    keeps_range = picture.samples.dtype.char in "BH" and picture.ranges is None and how.normalize is None
-    keeps_range &= how.white == 1 and how.divide_by is None and (stored.shape[0] in (1, 3) or not how.gray)
-    unit = 1 / picture.full_scale
-    if keeps_range and _is_as_stored(picture, how):
-        return _Piece(Samples(picture.samples[:, planes], group.labels, unit), form, group.names[0])
-    keeps_range &= picture.full_scale >= 255  # fewer levels cannot hold what resizing blends
+    form = how.form_after(form_of(picture))
+    planes = 1 if form.channels.equal_planes else form.shape[0]
+    is_compact = _is_only_divided(picture, how)
+    if how.resize:  # Without it, images of mixed sizes have a better error of their own.
+        size = total * planes * math.prod(form.shape[1:]) * (picture.samples.itemsize if is_compact else 4)
+        limits.check("the size of the samples in bytes", size, limits.SAMPLE_BYTES, SMALLER)
+    if is_compact:
+        samples = Samples(picture.samples[:, :planes], group.labels, picture.full_scale)
+        return _Piece(samples, form, group.names[0], Stored.of(picture))
     parts, not_finite = [], []
     for part in group.cut(1 + STRIP_BYTES // byte_count(form.shape)):
-        values = to_maps(part.picture, how, SERIAL).to_array()[:, planes]
+        values = to_maps(part.picture, how, SERIAL).to_array()[:, :planes]
         finite = np.isfinite(values).all((1, 2, 3))
         not_finite += [part.names[at] for at in np.flatnonzero(~finite).tolist()]
-        values, labels = values[finite], part.labels[finite]
-        if keeps_range:
-            levels = np.rint(values.clip(0, 1) * picture.full_scale).astype(picture.samples.dtype)
-        parts.append(Samples(levels, labels, unit) if keeps_range else Samples(values, labels))
-    return _Piece(joined(parts), form, group.names[0], not_finite)
+        parts.append(Samples(values[finite], part.labels[finite]))
+    return _Piece(joined(parts), form, group.names[0], Stored.of(picture), not_finite)
 
 
-def _is_as_stored(picture: Picture, how: Loading) -> bool:
-    changes = how._replace(
-        max_megapixels=limits.MEGAPIXELS, gray=how.gray and not picture.channels.equal_planes
-    )
-    return changes in (Loading(), Loading(resize=picture.samples.shape[2:])) and all(
-        part is None for part in (picture.alpha, picture.missing, picture.channels.nodata)
+def _is_only_divided(picture: Picture, how: Loading) -> bool:
+    """Tell whether `to_maps` would only divide small integers by their full scale.
+
+    Such samples are held as they are, in a fraction of the memory, and divided batch by batch.
+    """
+    extras = picture.alpha, picture.missing, picture.ranges, picture.channels.nodata
+    changes = how.divide_by, how.nodata, how.normalize, how.invert, how.bgr, how.alpha == "channel"
+    return (
+        picture.samples.dtype.char in "BbHh"
+        and all(each is None for each in extras)
+        and all(each is None or each is False for each in changes)
+        and how.resize in (None, picture.samples.shape[2:])
+        and (picture.channels.equal_planes or not how.gray)
     )
 
 
 def joined(parts: list[Samples]) -> Samples:
     """It empties the list as it goes, so that the samples are never held twice."""
     labels = np.concatenate([part.labels for part in parts])
-    alike = len({(part.values.dtype, part.unit) for part in parts}) == 1
-    dtype, unit = (parts[0].values.dtype, parts[0].unit) if alike else (np.dtype(np.float32), 1)
+    alike = len({(part.values.dtype, part.divisor) for part in parts}) == 1
+    dtype, divisor = (parts[0].values.dtype, parts[0].divisor) if alike else (np.dtype(np.float32), 1)
     shape = (len(labels), *max(part.values.shape[1:] for part in parts))
     limits.check(
         "the size of the samples in bytes", math.prod(shape) * dtype.itemsize, limits.SAMPLE_BYTES, SMALLER
@@ -109,7 +134,7 @@ def joined(parts: list[Samples]) -> Samples:
         part = parts.pop()
         values[stop - len(part.labels) : stop] = part.values if alike else part.floats(slice(None))
         stop -= len(part.labels)
-    return Samples(values, labels, unit)
+    return Samples(values, labels, divisor)
 
 
 def through(front: Network, samples: Samples, channels: Channels, workers: Workers) -> Samples:

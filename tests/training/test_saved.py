@@ -61,7 +61,7 @@ def rewritten(record=(), tensors=()):
 @pytest.mark.parametrize(
     ("record", "said"),
     [
-        ({"version": 2}, "from a newer convtool"),
+        ({"version": 3}, "from a newer convtool"),
         ({"channels": 2.5}, "not a whole number"),
         ({"channels": 3}, "conv1: the filters have 1 channel"),
         ({"layers": []}, "no layers"),

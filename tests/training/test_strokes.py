@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import tifffile
 from lessons import halves, save
-from PIL import Image
 from scipy import ndimage
 
 import convtool
@@ -16,8 +15,8 @@ from convtool.engine.workers import SERIAL
 from convtool.models.saved import read_saved
 from convtool.models.text import read_network
 from convtool.training import chain
+from convtool.training.mask_placing import classes_on_maps
 from convtool.training.patches import patches_of, patching_for
-from convtool.training.strokes import Marked
 
 NET = "conv:sobel,mode=same abs conv:gaussian,2,mode=same conv:8,1 relu conv:2,1"
 OUT = ("-o", "m.safetensors")
@@ -61,10 +60,12 @@ def test_evaluate_counts_the_marked_pixels(cli, rng):
         "count": 214,
         "classes": ["1", "2"],
         "confusion": [[160, 0], [0, 54]],
+        "iou": [1, 1],
+        "mean_iou": 1,
     }
 
 
-@pytest.mark.parametrize("kind", ["black", "clear", "soft", "palette"])
+@pytest.mark.parametrize("kind", ["black", "clear", "soft"])
 def test_strokes_of_colour(cli, rng, kind):
     image, mask = halves(rng)
     mask = ndimage.grey_dilation(mask, 4)
@@ -73,8 +74,7 @@ def test_strokes_of_colour(cli, rng, kind):
         colours = np.dstack([np.where(mask[..., None], colours, 255), np.uint8(255) * (mask > 0)])
     if kind == "soft":
         colours = ndimage.gaussian_filter(colours, (0.7, 0.7, 0), radius=1)
-    picture = Image.fromarray(colours)
-    (picture.quantize(3) if kind == "palette" else picture).save("a_mask.png")
+    save("a_mask.png", colours)
     save("a.png", image)
     cli.text("train", ".", "--masks", "{stem}_mask.png", "--net", NET, *OUT, "--epochs", 20)
     assert read_saved("m.safetensors").labels == ("#ff0000", "#00ff00")
@@ -117,10 +117,10 @@ def test_patches_give_each_mark_once_as_the_whole_image_would(rng, net, small_st
     small_strips(2000)
     x = rng.normal(size=(1, 2, 61, 50)).astype(np.float32)
     network, maps = read_network(net, 1)[0].network(x.shape[1:]), from_array(x, SERIAL)
-    image = Marked("", None, np.array([1, 2]), rng.choice(3, x.shape[2:], p=[0.9, 0.05, 0.05]))
-    patches = patches_of(image, image.codes, maps, patching_for(network, x.shape[1:]), 1, rng)
+    classes = rng.choice(3, x.shape[2:], p=[0.9, 0.05, 0.05]) - 1
+    patches = patches_of(classes, maps, patching_for(network, x.shape[1:]), 1, rng)
     whole = apply_all(network, maps)
-    labels = image.labels(np.arange(2), whole.channels.placement, whole.shape[1:])
+    labels = classes_on_maps(classes, whole.channels.placement, whole.shape[1:])
     for label in (0, 1):
         found = chain.forward(network, patches.values)[-1].y[:, 0][patches.labels == label]
         np.testing.assert_allclose(

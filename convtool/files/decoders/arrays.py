@@ -14,6 +14,14 @@ from convtool import limits
 from convtool.calibration import Calibration
 from convtool.channels import PICTURE, Form
 from convtool.errors import ConvtoolError, listing
+from convtool.files.array_reading import (
+    IMAGE_TYPES,
+    PICTURE_CHANNELS,
+    ValueRange,
+    holds_images,
+    integer_depth,
+    range_of,
+)
 from convtool.files.encoders.npy import NPY_BLANKS
 from convtool.files.picture import (
     Decoder,
@@ -21,14 +29,13 @@ from convtool.files.picture import (
     bare_channels,
     from_bare_array,
     from_pixels,
-    full_scale_of,
     require_real,
 )
 from convtool.terms import Shape, dimensions
 
 SCANNED_VALUES = 1 << 20
 NESTED = re.compile(rb"[\[{(](\s|#.*)*+[\[{(]")
-_ranges: dict[object, tuple[int, int]] = {}  # by file, since the frames of one stack go to many jobs
+_ranges: dict[object, ValueRange] = {}  # by file, since the frames of one stack go to many jobs
 
 
 def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -55,14 +62,25 @@ class Npy(Decoder):
             raise ValueError(f"it is too short for its shape, {self.stored}")
         # convtool's own maps may be as narrow as an image's samples are few; their longer header tells.
         is_ours = self.start > NPY_BLANKS.stop and len(self.stored) == 4 and self.dtype == np.float32
-        self.is_image = not is_ours and _holds_images(self.stored, self.dtype)
-        self.frame_shape = self.stored[-3:]
+        if self.arrays is None:
+            self.is_image = not is_ours and holds_images(self.stored, self.dtype)
+            self.layout = ("NHWC" if self.is_image else "NCHW")[-len(self.stored) :]
+            self.layout = self.layout if len(self.stored) > 2 else "HW"[-len(self.stored) :]
+        else:
+            self.layout = "NCHW" if is_ours else self.arrays.layout(self.stored, self.dtype)
+            count = self._side("C")
+            has_alpha = self.arrays.has_alpha(self.layout, count)
+            self.is_image = count in PICTURE_CHANNELS or has_alpha
+        self.frame_shape = self.stored[self.layout.startswith("N") :]
+
+    def _side(self, axis: str) -> int:
+        return self.stored[self.layout.index(axis)] if axis in self.layout else 1
 
     def frame_count(self) -> int:
-        return self.stored[0] if len(self.stored) == 4 else 1
+        return self._side("N")
 
     def shape(self, frame: int) -> Shape:
-        return (3, *self.frame_shape[:2]) if self.is_image else (1, 1, *self.stored)[-3:]
+        return 3 if self.is_image else self._side("C"), self._side("H"), self._side("W")
 
     def form(self, frame: int, shape: Shape) -> Form:
         return Form(shape, PICTURE if self.is_image else bare_channels(shape[0]))
@@ -73,15 +91,17 @@ class Npy(Decoder):
         else:
             size = math.prod(self.frame_shape)
             array = self._read(frame * size, size).reshape(self.frame_shape)
+        if self.arrays is not None:
+            scale = self.arrays.scale(self.dtype, self._range)
+            return self.arrays.picture(array, self.layout.removeprefix("N"), scale)
         if not self.is_image:
             return from_bare_array(array[(None,) * (4 - array.ndim)])
-        if self.dtype.kind not in "iu" or self.dtype.char in "BbH":
+        if self.dtype.kind not in "iu" or self.dtype.char in IMAGE_TYPES:
             return from_pixels(array)
         # NumPy's default integers, and the like: the type says nothing of the picture's depth.
         low, high = self._range()
-        bits = max(high, -low).bit_length()
-        full_scale = min(2 ** (8 if bits <= 8 else max(bits, 16)) - 1, full_scale_of(self.dtype))
-        return from_pixels(array.astype(np.uint8) if low >= 0 and bits <= 8 else array, full_scale)
+        picture = from_pixels(array, integer_depth(self.dtype, (low, high)))
+        return picture._replace(channels=picture.channels._replace(brightness=low >= 0 and high <= 255))
 
     def calibration(self, frame: int) -> Calibration:
         return Calibration(array_shape=self.stored if self.frame_count() == 1 else self.frame_shape)
@@ -98,32 +118,24 @@ class Npy(Decoder):
     def interleaved(self) -> np.ndarray:
         """Every frame, since Fortran order spreads each over the whole file."""
         whole = self._read(0, math.prod(self.stored)).reshape(self.stored, order="F")
-        return whole if whole.ndim == 4 else whole[None]
+        return whole if self.layout.startswith("N") else whole[None]
 
-    def _range(self) -> tuple[int, int]:
+    def _range(self) -> ValueRange:
         """Of the whole file, so that a dark frame is on the scale of the others."""
         key: object = self
         if not isinstance(self.stream, io.BytesIO):
             status = os.fstat(self.stream.fileno())
             key = (self.name, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
         if (known := _ranges.get(key)) is None:
-            low, high, size = 0, 0, math.prod(self.stored)
+            low, high, size = 0.0, 0.0, math.prod(self.stored)
             for first in range(0, size, SCANNED_VALUES):
-                values = self._read(first, min(SCANNED_VALUES, size - first))
-                low, high = min(low, int(values.min())), max(high, int(values.max()))
+                least, greatest = range_of(self._read(first, min(SCANNED_VALUES, size - first)))
+                low, high = min(low, least), max(high, greatest)
             known = low, high
             if self.frame_count() > 1:
                 _ranges.clear()
                 _ranges[key] = known
         return known
-
-
-def _holds_images(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    if len(shape) < 3:
-        return len(shape) == 2 and dtype.char in "BH"
-    # More likely maps that are 4 wide, from a version with the usual header, than one float RGBA image.
-    narrow_maps = len(shape) == 4 and (shape[0], shape[3], dtype.char) == (1, 4, "f")
-    return shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4 and not narrow_maps
 
 
 class Text(Decoder):
@@ -151,4 +163,8 @@ class Text(Decoder):
         return Form(shape, bare_channels(shape[0]))
 
     def decode(self, frame: int) -> Picture:
-        return from_bare_array(self.channels[None])
+        picture = from_bare_array(self.channels[None])
+        if self.arrays is None:
+            return picture
+        scale = self.arrays.scale(self.channels.dtype, lambda: range_of(self.channels))
+        return picture._replace(full_scale=scale / self.arrays.white)
