@@ -138,7 +138,7 @@ def strokes_commands(work, out, python):
     subprocess.check_call([*peer, "train", marked, strokes, forest])
 
     def accuracy():
-        return (np.load(labels).reshape(truth.shape) == truth).mean()
+        return (np.load(labels).reshape(truth.shape) == truth + 1).mean()
 
     return {
         "convtool": (

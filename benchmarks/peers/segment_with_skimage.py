@@ -21,4 +21,4 @@ if action == "train":
     forest = future.fit_segmenter(np.asarray(Image.open(source)), features, forest)
     Path(target).write_bytes(pickle.dumps(forest))
 else:
-    np.save(target, future.predict_segmenter(features, pickle.loads(Path(source).read_bytes())) - 1)
+    np.save(target, future.predict_segmenter(features, pickle.loads(Path(source).read_bytes())))
