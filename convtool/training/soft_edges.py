@@ -4,11 +4,12 @@ import numpy as np
 
 from convtool.arithmetic.windows import over_windows
 from convtool.errors import ConvtoolError
-from convtool.models.mask_labels import COLOURED, colours_of
+from convtool.models.mask_labels import colours_of
 
 NO_LABEL = -1
 SMALL_LABELS = 64  # Values below this are too dark to be painted with, so a program numbered them.
 FEWEST_BLENDS = 3  # One or two thin lines between other labels are a class of boundaries.
+LEAST_FLAT_SHARE = 0.15  # However soft a binary mask is, one exact level covers this much of it.
 NEAR = 1 / 8  # In a soft mask, values this close, as a share of white, are one label and its noise.
 
 
@@ -22,7 +23,7 @@ def meant_labels(
     """
     if not len(labels):
         return None
-    if is_lossy and (labels[-1] >= COLOURED or 0 < labels[-1] < SMALL_LABELS):
+    if is_lossy and 0 < labels[-1] < SMALL_LABELS:
         raise _blurred_by_jpeg()
     are_numbered = ((labels < SMALL_LABELS) | (labels == 255)).all()
     if not is_lossy and (len(labels) < FEWEST_BLENDS + 2 or are_numbered):
@@ -40,15 +41,18 @@ def meant_labels(
     # The ridge of a blurred line is no blend either, but unlike a hard stroke it has blends beside it.
     near_blend = over_windows(np.logical_or, np.r_[False, is_blend][bordered], (3, 3), (1, 1))
     is_drawn = ~is_blend & ((share_of_each(lowest == highest) > 0) | (share_of_each(near_blend) < 0.5))
-    white = 255 if colours_of(labels).max() <= 255 else 65535
+    colours = colours_of(labels)
+    white = 255 if colours.max() <= 255 else 65535
     drawn = _commonest_apart(labels[is_drawn], counts[is_drawn], NEAR * white)
-    if labels[-1] < COLOURED and len(drawn) <= 2:
-        return _as_binary(labels, counts, drawn, white)
+    is_grey = np.ptp(colours, 1).max() <= NEAR * white  # A lossy format tints grey a little.
+    if is_grey and len(drawn) <= 2:
+        return _as_binary(colours[:, 1], counts, colours_of(drawn)[:, 1].tolist(), white)
     if is_lossy:
         raise _blurred_by_jpeg()
-    if len(drawn) < 2:
+    is_kept = np.isin(labels, drawn)
+    if len(drawn) < 2 or counts[is_kept].sum() < counts.sum() / 3:
         raise _not_a_mask()
-    return np.where(np.isin(labels, drawn), labels, NO_LABEL)
+    return np.where(is_kept, labels, NO_LABEL)
 
 
 def _commonest_apart(labels: np.ndarray, counts: np.ndarray, distance: float) -> list[int]:
@@ -71,11 +75,11 @@ def _as_binary(levels: np.ndarray, counts: np.ndarray, drawn: list[int], white: 
         ends = {0, white}
     low, high = sorted(ends)
     middle, quarter = (low + high) / 2, (high - low) / 4
-    if counts[abs(levels - middle) < quarter].sum() > counts.sum() / 2 or len(set(levels > middle)) < min(
-        2, len(levels)
-    ):
+    is_high, shares = levels > middle, counts / counts.sum()
+    is_photo = shares.max() < LEAST_FLAT_SHARE or shares[abs(levels - middle) < quarter].sum() > 0.5
+    if is_photo or (len(levels) > 1 and is_high.all() == is_high.any()):
         raise _not_a_mask()
-    return np.where(levels > middle, high, low)
+    return np.where(is_high, high, low)
 
 
 def _not_a_mask() -> ConvtoolError:

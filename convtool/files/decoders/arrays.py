@@ -64,8 +64,8 @@ class Npy(Decoder):
         is_ours = self.start > NPY_BLANKS.stop and len(self.stored) == 4 and self.dtype == np.float32
         if self.arrays is None:
             self.is_image = not is_ours and holds_images(self.stored, self.dtype)
-            self.layout = ("NHWC" if self.is_image else "NCHW")[-len(self.stored) :]
-            self.layout = self.layout if len(self.stored) > 2 else "HW"[-len(self.stored) :]
+            has_channels_last = self.is_image and len(self.stored) > 2
+            self.layout = ("NHWC" if has_channels_last else "NCHW")[-len(self.stored) :]
         else:
             self.layout = "NCHW" if is_ours else self.arrays.layout(self.stored, self.dtype)
             count = self._side("C")
