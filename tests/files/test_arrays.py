@@ -28,6 +28,13 @@ def test_other_integers_take_the_depth_that_they_need(dtype, value, divisor):
     np.testing.assert_allclose(load(np.full((5, 6, 3), value, dtype)), value / divisor, rtol=1e-6)
 
 
+def test_integers_keep_their_stored_type():
+    np.save("x.npy", PHOTO.astype(np.int16))
+    with open_decoder(InputFile("x.npy")) as decoder:
+        picture = decoder.decode(0)
+    assert (picture.samples.dtype, picture.full_scale) == (np.int16, 255)
+
+
 def test_the_frames_of_a_stack_share_a_scale():
     stack = np.full((2, 5, 6, 3), 100)
     np.testing.assert_allclose(load(stack), 100 / 255)

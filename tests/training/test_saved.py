@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import CAT, DATA
+from lessons import save
+from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -20,6 +22,9 @@ from convtool.models.table import LAYERS
 from convtool.models.text import read_network
 
 FIXTURE = DATA / "model_v1.safetensors"
+STROKES, REGIONS = DATA / "strokes_v1.safetensors", DATA / "regions_v2.safetensors"
+with np.load(DATA / "strokes_v1_answers.npz") as archive:
+    ANSWERS = dict(archive)
 
 
 def test_a_model_of_format_1_opens_whole():
@@ -29,6 +34,65 @@ def test_a_model_of_format_1_opens_whole():
     np.testing.assert_allclose(convtool.run(x, model=FIXTURE), [[0.363268, 0.636732]], atol=1e-5)
     write_model(out, model)
     assert out.getvalue() == FIXTURE.read_bytes()
+
+
+def test_a_model_of_strokes_gives_the_answers_that_2_0_gave(cli):
+    image, model, out = save("a.png", ANSWERS["image"]), ("--model", STROKES), io.BytesIO()
+    np.testing.assert_allclose(cli.maps("run", image, *model), ANSWERS["probabilities"], atol=1e-5)
+    np.testing.assert_array_equal(
+        cli.maps("run", image, *model, "--then", "combine:argmax"), ANSWERS["argmax"]
+    )
+    np.save("maps.npy", ANSWERS["image"][None, None])
+    np.testing.assert_allclose(cli.maps("run", "maps.npy", *model), ANSWERS["of_uint8_maps"], atol=1e-5)
+    found = json.loads(
+        cli.text("evaluate", image, "--masks", save("m.png", ANSWERS["mask"]), *model, "--json")
+    )
+    assert (found["classes"], found["confusion"]) == (["1", "2"], [[80, 0], [0, 54]])
+    write_model(out, read_saved(str(STROKES)))
+    assert out.getvalue() == STROKES.read_bytes()
+
+
+def test_a_model_of_format_1_knows_a_palette_by_its_colours(cli):
+    mask = Image.fromarray(2 - ANSWERS["mask"])
+    mask.putpalette([0, 255, 0, 255, 0, 0, 0, 0, 0])
+    mask.save("mask.png")
+    model = rewritten({"classes": ["#ff0000", "#00ff00"]}, original=STROKES)
+    said = cli.text("evaluate", save("a.png", ANSWERS["image"]), "--masks", "mask.png", "--model", model)
+    assert said.startswith("accuracy 100.00%: 134 of 134")
+
+
+def test_a_model_of_format_1_is_judged_on_the_scale_of_x_train(cli, rng):
+    x = rng.integers(0, 256, (30, 12, 12))
+    answers = convtool.run(x[:, None] / 255, model=FIXTURE).argmax(1)
+    labels = np.array(["lying", "standing"])[answers]
+    np.savez("d.npz", x_train=x.astype(np.float32), x_test=x.astype(np.float32), y_test=labels)
+    assert cli.text("evaluate", "d.npz", "--model", FIXTURE).startswith("accuracy 100.00%")
+
+
+def test_a_model_of_format_2_opens_whole(cli):
+    """It was trained on 3 for the left half's stripes and 7 for the right's, with void between them."""
+    np.save("levels.npy", ANSWERS["image"].astype(np.float32))
+    labels = cli.maps("run", "levels.npy", "--model", REGIONS, "--then", "combine:argmax")[0, 0, 2:-2]
+    assert (np.unique(labels[:, :28]).tolist(), np.unique(labels[:, 36:]).tolist()) == ([3], [7])
+    model, out = read_saved(str(REGIONS)), io.BytesIO()
+    assert (model.version, model.masks.unmarked) == (2, (0, 255))
+    write_model(out, model)
+    assert out.getvalue() == REGIONS.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("record", "said"),
+    [
+        ({"arrays": {"shape": [3]}}, "not the shape of an image"),
+        ({"arrays": {"shape": [], "channels": 1, "float_scale": 0}}, "above 0"),
+        ({"masks": {"unmarked": [0.5]}}, "not a whole number"),
+        ({"masks": []}, "damaged"),
+        ({"classes": ["a", "b"]}, "not the labels of a mask"),
+    ],
+)
+def test_the_fields_of_format_2_are_checked(record, said):
+    with pytest.raises(ConvtoolError, match=said):
+        read_saved(rewritten(record, original=REGIONS))
 
 
 @pytest.mark.parametrize(
@@ -51,10 +115,10 @@ def test_a_model_has_just_the_layers_that_were_saved(middle, rng):
     np.testing.assert_array_equal(convtool.run(x, model="m.safetensors"), convtool.run(x, text, seed=1))
 
 
-def rewritten(record=(), tensors=()):
-    with safe_open(FIXTURE, "numpy") as file:
+def rewritten(record=(), tensors=(), original=FIXTURE):
+    with safe_open(original, "numpy") as file:
         text = json.dumps(json.loads(file.metadata()["convtool"]) | dict(record))
-    save_file(load_file(FIXTURE) | dict(tensors), "m.safetensors", {"convtool": text})
+    save_file(load_file(original) | dict(tensors), "m.safetensors", {"convtool": text})
     return "m.safetensors"
 
 
