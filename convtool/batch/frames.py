@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import BinaryIO
 
+from convtool.arithmetic.scores import require_rankable
+from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Wanted
 from convtool.batch.writing import Files
@@ -19,13 +21,16 @@ from convtool.files.preparing import Loading
 from convtool.render.choosing import chosen
 from convtool.render.output import write_result
 from convtool.render.overlay import overlaid
+from convtool.render.picture_storage import Target, loses_digits
 from convtool.render.scale import settled_rule
 from convtool.render.style import Style
 
 
-def write_picture(files: Files, picture: Picture, workers: Workers) -> Outcome:
+def write_picture(files: Files, source: OpenInput, frame: int, picture: Picture, workers: Workers) -> Outcome:
     ((wanted, (path,)),), recipe = files.outputs, files.recipe
-    picture = recipe.picture_after(picture, wanted.format, workers)
+    is_rounded = loses_digits(loading.with_nodata(picture, recipe.loading))
+    target = Target(wanted.format, recipe.keep_metadata, loses_digits=is_rounded)
+    picture = source.filtered(frame, picture, target, workers)
     with files.open(wanted, path, 0, picture.samples.shape) as out:
         write_photo(out, wanted.format, picture, recipe.style.quality, workers)
     return files.outcome(picture.samples.shape[1:], None)
@@ -43,6 +48,8 @@ def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
         )
         if is_reported := recipe.statistics and wanted is files.outputs[-1][0]:
             result.measure_parts()
+        if remark := recipe.model.remark_on(everything):
+            files.notes.append(f"{files.origin}: {remark}")
         splits = recipe.split and wanted.format != "csv"
         if splits and style.scale == "shared":
             style = style._replace(scale=settled_rule(result, style.scale))
@@ -89,6 +96,8 @@ def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, res
         last = model.final_name()
     subject = model, source, last, recipe.style, recipe.loading
     top = recipe.ranking.top if recipe.ranking else None
+    if top:
+        require_rankable(result.whole().to_array())
     if wanted.format == "html":
         from convtool.render.page.writing import write_page
 

@@ -1,6 +1,6 @@
 """What the rest of convtool asks of a network, ours or a trained one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +39,23 @@ class Stage(NamedTuple):
     operator: str = ""  # where it is a graph's
 
 
+def ends_in_probabilities(names: Sequence[str]) -> bool | None:
+    """Tell whether these layers of a `--net` give probabilities.
+
+    The answer is None if they only select or average values, and so give whatever kind they are fed.
+    """
+    changing = [name for name in names if not name.startswith(("flatten", "pool", "median", "dropout"))]
+    return changing[-1].startswith(("sigmoid", "softmax")) if changing else None
+
+
 class Model:
     recipe = ""
     """Tells this model from any other, with no folder names."""
     channels: int | None = None
     size: Pair | None = None
     white: float = 1
+    zero_to_one = True
+    """Whether it has random or trained weights, which are made for pixels from 0 to 1."""
     labels: Sequence[str] = ()
     """The classes' names, where the model knows them."""
     masks: MaskReading | None = None
@@ -75,11 +86,15 @@ class Model:
         return earlier[-1] if earlier and last.startswith(("softmax", "sigmoid")) else last
 
     def is_sigmoid(self, name: str) -> bool:
-        """Whether this stage is a probability, if it is a single value."""
-        return name == self.final_name() and self.scores_name() != name
+        """Tell whether this stage holds probabilities, as it does after a sigmoid or a softmax."""
+        return bool(ends_in_probabilities(self.names()[: self.names().index(name) + 1]))
 
     def class_names(self, name: str) -> Sequence[str]:
         return tuple(self.labels) if name in (self.final_name(), self.scores_name()) else ()
+
+    def remark_on(self, result: Result) -> str | None:
+        """Give a line for the user, if a result of this model would mislead without one."""
+        return None
 
     def is_flat(self, name: str) -> bool:
         raise NotImplementedError
@@ -104,6 +119,15 @@ class Model:
         """These stages, which are given in order."""
         raise NotImplementedError
 
+    def surveys_volume(self) -> bool:
+        """Whether it has a threshold whose level the slices of a Z volume share."""
+        return False
+
+    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> "Model":
+        """Give this model with those levels set. `slices` goes through the volume each time that it is
+        called."""
+        return self
+
     def run_shifted(self, image: Maps, layer: str, offsets: np.ndarray, last: str) -> np.ndarray:
         """(M, K): the flat stage `last` of one image, with each of (M, C, 1, 1) offsets added to a layer."""
         (result,) = self.evaluate(image, [layer])
@@ -123,5 +147,8 @@ class Model:
     def adapt(self, loading: Loading) -> Loading:
         """With what the model needs, where the user has not said otherwise."""
         return loading._replace(
-            gray=loading.gray or self.channels == 1, resize=loading.resize or self.size, white=self.white
+            gray=loading.gray or self.channels == 1,
+            resize=loading.resize or self.size,
+            white=self.white,
+            zero_to_one=self.zero_to_one,
         )
