@@ -103,9 +103,8 @@ class SavedModel(Blueprint):
 
     def adapt(self, loading: Loading) -> Loading:
         usual = Loading._field_defaults
-        return self.loading._replace(
-            **{key: value for key, value in loading._asdict().items() if value != usual[key]}
-        )
+        given = {key: value for key, value in loading._asdict().items() if value != usual[key]}
+        return self.loading._replace(zero_to_one=True)._replace(**given)
 
     def bank(self, name: str | None = None) -> Bank:
         """The kernels and biases of a convolution: by default, the first."""

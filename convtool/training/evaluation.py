@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
-from convtool.arithmetic.pointwise import sigmoid, softmax
+from convtool.arithmetic.pointwise import softmax
+from convtool.arithmetic.scores import score_per_class
 from convtool.engine.maps import STRIP_BYTES
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
@@ -135,8 +136,7 @@ def result_of(model: Model, picture: Picture, reading: Reading, workers: Workers
 def _probabilities(scores: np.ndarray, is_sigmoid: bool) -> np.ndarray:
     """Turn (N, K) scores into probabilities, whether or not the model ends in a softmax or a sigmoid."""
     if scores.shape[1] == 1:
-        second = scores if is_sigmoid else sigmoid(scores.copy())
-        return np.concatenate([1 - second, second], 1)
+        return score_per_class(scores, is_sigmoid)
     is_share = not ((scores < 0) | (scores > 1)).any()
     return scores if is_share and not (abs(scores.sum(1) - 1) > 1e-3).any() else softmax(scores.copy())
 

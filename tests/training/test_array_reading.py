@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from conftest import DATA, ROOT, pixels
 from lessons import NET, folders, save, stripes
 
@@ -96,6 +97,17 @@ def test_a_folder_of_arrays(cli, rng, dtype):
     reported = last_epoch(cli, "data", "--validation", "held", "--epochs", 2, "--gray")
     probabilities = scores(cli, "held", "-r")
     loss = balanced_loss(probabilities, np.arange(8) // 4)
+    assert loss == pytest.approx(reported["validation_loss"], rel=2e-3)
+
+
+@pytest.mark.parametrize("more", [(), ("--resize", 10)])
+def test_measurements_are_on_one_scale_in_train_and_run(cli, rng, more):
+    for at in range(24):
+        folder = Path("held" if at < 8 else "data", str(at % 2))
+        folder.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(folder / f"{at}.tif", stripes(rng, at % 2).astype(np.uint16) * 16, imagej=True)
+    reported = last_epoch(cli, "data", "--validation", "held", "--epochs", 2, *more)
+    loss = balanced_loss(scores(cli, "held", "-r"), np.arange(8) // 4)
     assert loss == pytest.approx(reported["validation_loss"], rel=2e-3)
 
 
