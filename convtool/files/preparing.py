@@ -30,6 +30,8 @@ class Loading(NamedTuple):
     fit: str = "stretch"
     resample: str = "bilinear"
     crop_share: float = 1  # of the picture's side, that a crop keeps
+    round_cover: bool = False  # before a crop, round the resized sides to the nearest pixel instead of down
+    floor_corner: bool = False  # round a crop's top left corner down instead of to the nearest even pixel
     as_bytes: bool = False  # round after each pass of a resize, as the hub's libraries do
 
     def size_before_crop(self) -> Shape:
@@ -107,7 +109,11 @@ def _fitting(loading: Loading, size: Pair, target: Pair) -> list[Layer]:
     rows, columns = loading.size_before_crop()
     if loading.fit == "crop":  # some hub models squash instead, which changes the proportions
         zoom = max(rows / size[0], columns / size[1])
-        rows, columns = (math.floor(length * zoom + 1e-6) for length in size)
+        rows, columns = (
+            round(length * zoom) if loading.round_cover else math.floor(length * zoom + 1e-6)
+            for length in size
+        )
     step = size[0] / rows, size[1] / columns
-    corner = round((rows - target[0]) / 2) * step[0], round((columns - target[1]) / 2) * step[1]
+    whole = math.floor if loading.floor_corner else round
+    corner = whole((rows - target[0]) / 2) * step[0], whole((columns - target[1]) / 2) * step[1]
     return [Resize(target, loading.resample, Placement(corner, step))]

@@ -18,3 +18,7 @@ class Preparation(NamedTuple):
     """The share of the picture's side that a crop keeps."""
     as_bytes: bool = False
     """Whether it was resized as bytes. The rounding can move a probability by 0.03."""
+    round_cover: bool = False
+    """Whether the sides that cover a crop are rounded to the nearest pixel, as timm's oblong crops are."""
+    floor_corner: bool = False
+    """Whether a crop that cannot be centred exactly always lies up and to the left, as in transformers."""

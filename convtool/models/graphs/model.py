@@ -58,7 +58,7 @@ class GraphModel(Model):
     def adapt(self, loading: Loading) -> Loading:
         # One who scales the pixels by hand does not want the model's own scaling on top.
         scaling = [] if loading.divide_by or loading.normalize else ["normalize", "as_bytes"]
-        keys = ["bgr", "fit", "resample", "crop_share", *scaling]
+        keys = ["bgr", "fit", "resample", "crop_share", "round_cover", "floor_corner", *scaling]
         unsaid = [key for key in keys if getattr(loading, key) == Loading._field_defaults[key]]
         return super().adapt(loading)._replace(**{key: getattr(self.preparation, key) for key in unsaid})
 
