@@ -194,10 +194,13 @@ class GraphModel(Model):
         feed = self._feed(image)
         feed |= zip(kept, self._runtime.run(kept, feed, workers.count), strict=True)
 
+        # Maps that were gathered from tokens are a copy, so changes are written back by position.
+        positions = self._view(changed, np.arange(feed[changed].size).reshape(feed[changed].shape), size)
+
         def changed_feed(index: int) -> dict[str, np.ndarray]:
             tensor = feed[changed].copy()
-            view = self._view(changed, tensor, size)
-            view[...] = view + changes[index] if add else changes[index]
+            values = tensor.reshape(-1)
+            values[positions] = values[positions] + changes[index] if add else changes[index]
             return feed | {changed: tensor}
 
         return self._run_each(len(changes), changed_feed, size, names, workers)
