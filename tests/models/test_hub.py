@@ -148,7 +148,9 @@ def test_a_folder_that_is_no_model_is_named(cli, files, words):
     assert words in cli.error("run", CAT, "--model", "mine")
 
 
-@pytest.mark.parametrize("name", ["hf:", "hf:resnet", "hf:../x", "hf:a/b/c"])
+@pytest.mark.parametrize(
+    "name", ["hf:", "hf:resnet", "hf:../x", "hf:a/b/c", "hf:a/b@refs/../../x", "hf:a/b@/x"]
+)
 def test_a_malformed_name_is_refused(cli, name):
     assert "hf:OWNER/NAME" in cli.error("run", CAT, "--model", name)
 

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +16,11 @@ from convtool.files.atomic import atomic_write
 from convtool.terms import Pair, dimensions
 
 PREFIX = "hf:"
-NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")
+NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*(?:/\w[\w.-]*)*))?")
+COMMIT = re.compile(rb"[0-9a-f]{40}")
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
-EXPORTS = "exports-1"  # a new number retires the exports of earlier releases
-GRAPH = "model.onnx"
+EXPORTS = "exports-2"  # a new number retires the exports of earlier releases
+GRAPH, WEIGHTS, CHECKSUM = "model.onnx", "model.onnx.data", "checksum"
 
 Notify = Callable[[str], None]
 
@@ -36,16 +39,20 @@ def export_of_name(name: str, size: Pair | None, notify: Notify) -> str:
     stem = f"models--{repository.replace('/', '--')}"
     home, record = _cache() / stem, Path("refs", revision)
     # The hub's own cache knows of any newer download. Ours still knows once that one is cleared.
-    known = next((path for path in (_hub_cache() / stem / record, home / record) if path.is_file()), None)
-    if known and (graph := _entry(home, known.read_text().strip(), size) / GRAPH).is_file():
-        return str(graph)
-    with needing_extra("hub"):
-        from convtool.models.hub.download import download
+    commit = _commit_in(_hub_cache() / stem / record) or _commit_in(home / record)
+    if commit and _is_intact(entry := _entry(home, commit, size)):
+        path = str(entry / GRAPH)
+    else:
+        with needing_extra("hub"):
+            from convtool.models.hub.download import download
 
-    folder = download(repository, revision, FILES)
-    path = _export(_entry(home, folder.name, size), folder, size, notify)
-    with atomic_write(str(home / record), overwrite=True) as out:
-        out.write(folder.name.encode())
+        folder = download(repository, revision, FILES)
+        commit = folder.name
+        path = _export(_entry(home, commit, size), folder, size, notify)
+    if _commit_in(home / record) != commit:
+        # A cache that cannot be written to, such as a shared one, still serves the models that it has.
+        with suppress(ConvtoolError), atomic_write(str(home / record), overwrite=True) as out:
+            out.write(commit.encode())
     return path
 
 
@@ -77,9 +84,38 @@ def _entry(home: Path, revision: str, size: Pair | None) -> Path:
     return home / (f"{revision}-{dimensions(size)}" if size else revision)
 
 
+def _commit_in(record: Path) -> str | None:
+    """Return the commit that a revision stands for, or None if its record is missing or damaged."""
+    try:
+        content = record.read_bytes().strip()
+    except OSError:
+        return None
+    return content.decode() if COMMIT.fullmatch(content) else None
+
+
+def _checksum_of(entry: Path) -> bytes:
+    """A model with only a few weights keeps them in its graph, and has an empty file of weights."""
+    files = [entry / name for name in (GRAPH, WEIGHTS)]
+    return checksum(*(np.memmap(path, mode="r") for path in files if path.stat().st_size)).encode()
+
+
+def _is_intact(entry: Path) -> bool:
+    """Whether the files are as they were when they passed their check.
+
+    Zeroed weights would load and give wrong scores, so every byte is read. ONNX Runtime is about to read
+    them anyway.
+    """
+    try:
+        return (entry / CHECKSUM).read_bytes() == _checksum_of(entry)
+    except OSError:
+        return False
+
+
 def _export(entry: Path, folder: Path, size: Pair | None, notify: Notify) -> str:
-    if (entry / GRAPH).is_file():
-        return str(entry / GRAPH)
+    if entry.exists():
+        if _is_intact(entry):
+            return str(entry / GRAPH)
+        shutil.rmtree(entry, ignore_errors=True)  # Another run may be removing it too.
     files_of(folder)
     with needing_extra("hub"):
         from convtool.models.hub.export import export
@@ -95,6 +131,7 @@ def _export(entry: Path, folder: Path, size: Pair | None, notify: Notify) -> str
         # The graph and its weights appear together, by one rename.
         (made := Path(scratch.name, "export")).mkdir()
         export(folder, size, made / GRAPH, lambda: notify(f"converting the model, once, into {entry}"))
-        if not (entry / GRAPH).is_file():  # another run may have finished first
+        (made / CHECKSUM).write_bytes(_checksum_of(made))
+        if not _is_intact(entry):  # Another run may have finished first.
             made.replace(entry)
     return str(entry / GRAPH)
