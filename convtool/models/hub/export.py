@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxscript.optimizer
 import torch
 from onnx_ir.passes import common as passes
@@ -17,38 +18,51 @@ from onnxscript.rewriter import rewrite
 from onnxscript.rewriter.rules.common import remove_optional_bias_from_conv_rule
 
 from convtool.errors import ConvtoolError, describe, needing_extra
+from convtool.models.graphs.arrangement import write_arrangements
+from convtool.models.graphs.layout import as_recorded
 from convtool.models.graphs.naming import SCOPES
 from convtool.models.graphs.notes import write_notes
 from convtool.models.graphs.operators import TO_PROBABILITIES
 from convtool.models.graphs.runtime import Runtime
 from convtool.models.hub.built import Built
+from convtool.models.hub.checking import check
+from convtool.models.hub.tracing import trace
 from convtool.terms import Pair
 
 INPUT, INNER = "the input", "inner"
-TOLERANCE = 2e-3  # of the largest result
 
 
 def export(folder: Path, size: Pair | None, path: Path, on_start: Callable[[], None]) -> None:
+    """Convert the model in a folder, and check the file. `on_start` is called before the slow part."""
     with _quietly("cannot load it"):
         built = _build(folder, size)
         assert built.preparation.channels and built.preparation.size
         shape = 1, built.preparation.channels, *built.preparation.size
-        pixels = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         whole = _Whole(built).float().eval().requires_grad_(False)
-        expected = whole(pixels).numpy()
+        whole(torch.zeros(shape))  # A model that cannot take this size says why more clearly here.
     on_start()
     with _quietly("cannot convert it to ONNX"):
-        program = torch.onnx.export(whole, (pixels,), input_names=[INPUT], optimize=False, verbose=False)
+        program = torch.onnx.export(
+            whole, (torch.zeros(shape),), input_names=[INPUT], optimize=False, verbose=False
+        )
         assert program is not None
         _tidy(program.model)
-        program.model.metadata_props.update(
-            write_notes(built.preparation._replace(as_bytes=True), built.labels)
-        )
         program.save(path, external_data=True)
-    runtime = Runtime(str(path))
-    (result,) = runtime.run(runtime.outline.outputs, {INPUT: pixels.numpy()})
-    if not np.abs(result - expected).max() <= TOLERANCE * np.abs(expected).max():
-        raise ConvtoolError("as ONNX it gives other results than in PyTorch, so convtool cannot run it")
+        model = onnx.load(path, load_external_data=False)
+        arrangements = trace(Runtime(str(path)), model.graph.node, shape)
+        notes = write_notes(built.preparation, built.labels) | write_arrangements(arrangements)
+        onnx.helper.set_model_props(model, notes)
+        onnx.save(model, path)
+
+        def reference(pixels: np.ndarray) -> np.ndarray:
+            result: np.ndarray = whole(torch.tensor(pixels)).numpy()
+            if built.gives_hidden_state:
+                return as_recorded(result, arrangements.get(model.graph.output[0].name))
+            return (
+                result if result.ndim == 3 else result[0]
+            )  # A depth map is (1, H, W), with no channel axis.
+
+        check(path, built, reference)
 
 
 def _build(folder: Path, size: Pair | None) -> Built:
