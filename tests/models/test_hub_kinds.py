@@ -178,6 +178,11 @@ def test_a_timm_model_may_take_other_than_three_channels(timm, torch, channels):
     np.testing.assert_allclose(model.run(x.numpy(), [model.final_name()])[0], module(x).sigmoid(), atol=1e-5)
 
 
+def test_a_timm_model_without_pooling_gives_its_tokens_as_maps(cli, timm, photos):
+    module = saved_by_timm(timm, "test_vit", {}, depth=1, num_classes=0, global_pool="")
+    assert_agrees(cli, photos, by_timm(timm, module), lambda x: module(x)[:, 1:].mT.reshape(1, -1, 10, 10))
+
+
 def test_a_head_that_is_not_known_is_refused_by_name(transformers):
     module = transformers.YolosForObjectDetection(transformers.YolosConfig(**ENCODER, image_size=[32, 32]))
     saved(module, transformers.YolosImageProcessor(size=SQUARE))

@@ -80,7 +80,7 @@ def as_recorded(tensor: np.ndarray, arrangement: Arrangement | None) -> np.ndarr
     if arrangement is not None:
         with parsing("ONNX"):
             return arrangement.maps(tensor)
-    if tensor.ndim == 4 and tensor.size == max(tensor.shape):  # pooled maps, with channels first or last
+    if tensor.ndim > 2 and tensor.size == max(tensor.shape):  # pooled maps, or a single token
         return tensor.reshape(-1, 1, 1)
     return _as_stored(tensor)
 

@@ -16,7 +16,7 @@ class Built(NamedTuple):
     """The library's own preparation, or None if the library has none for the size that the user chose."""
     labels: Sequence[str] = ()
     gives_hidden_state: bool = False
-    """Whether the result is the last layer's tokens or maps, in the order that the model keeps them."""
+    """Whether the result may be the last layer's tokens or maps, in the order that the model keeps them."""
 
 
 def probabilities(logits: Any, problem_type: str | None) -> Any:

@@ -20,7 +20,7 @@ NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]
 COMMIT = re.compile(rb"[0-9a-f]{40}")
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
 EXPORTS = "exports-2"  # a new number retires the exports of earlier releases
-GRAPH, WEIGHTS, CHECKSUM = "model.onnx", "model.onnx.data", "checksum"
+GRAPH, CHECKSUM = "model.onnx", "checksum"
 
 Notify = Callable[[str], None]
 
@@ -94,8 +94,8 @@ def _commit_in(record: Path) -> str | None:
 
 
 def _checksum_of(entry: Path) -> bytes:
-    """A model with only a few weights keeps them in its graph, and has an empty file of weights."""
-    files = [entry / name for name in (GRAPH, WEIGHTS)]
+    """Return one checksum of the graph and of the weights beside it. An empty file cannot be mapped."""
+    files = sorted(entry.glob(f"{GRAPH}*"))
     return checksum(*(np.memmap(path, mode="r") for path in files if path.stat().st_size)).encode()
 
 

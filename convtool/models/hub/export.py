@@ -1,4 +1,4 @@
-"""Write a timm or transformers model as ONNX, with its preprocessing, class names and module names."""
+"""Write a timm or transformers model as ONNX, with its preprocessing, class names, modules and places."""
 
 import io
 import json
@@ -58,9 +58,8 @@ def export(folder: Path, size: Pair | None, path: Path, on_start: Callable[[], N
             result: np.ndarray = whole(torch.tensor(pixels)).numpy()
             if built.gives_hidden_state:
                 return as_recorded(result, arrangements.get(model.graph.output[0].name))
-            return (
-                result if result.ndim == 3 else result[0]
-            )  # A depth map is (1, H, W), with no channel axis.
+            is_depth_map = result.ndim == 3  # It is (1, H, W), so its batch axis serves as the channel.
+            return result if is_depth_map else result[0]
 
         check(path, built, reference)
 

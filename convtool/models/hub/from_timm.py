@@ -10,6 +10,7 @@ import timm.data
 import timm.layers
 import torch
 
+from convtool.errors import ConvtoolError
 from convtool.models.hub.built import Built, probabilities, real_names
 from convtool.models.hub.matching import Processor, as_pillow, best_match
 from convtool.models.preparation import Preparation
@@ -41,7 +42,7 @@ def build(folder: Path, config: dict[str, Any], size: Pair | None) -> Built:
     )
     preparation = best_match(processor, [suggestion], channels)
     if not module.num_classes:
-        return Built(module, module, preparation, processor)
+        return Built(module, module, preparation, processor, gives_hidden_state=True)
 
     def result(pixels: Any) -> Any:
         return probabilities(module(pixels), config.get("problem_type"))
@@ -53,6 +54,8 @@ def _unwrapped(folder: Path, config: dict[str, Any], new_size: Pair | None) -> A
     """Return the timm model inside one that transformers saved. timm cannot read its weights' names."""
     from convtool.models.hub.from_transformers import load  # slow to import
 
+    if "pretrained_cfg" not in config:
+        raise ConvtoolError("its config.json has no `pretrained_cfg`, which says how to prepare a picture")
     with timm.layers.set_exportable(True):
         wrapper, _ = load(folder, config)
     module = wrapper.timm_model
