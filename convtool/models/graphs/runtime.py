@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from convtool.banks.bank import checksum
-from convtool.errors import ConvtoolError, describe, needing_extra
+from convtool.banks.foreign_files import refuse_stand_in
+from convtool.errors import ConvtoolError, about, describe, needing_extra
 from convtool.models.graphs import editing, operators
 from convtool.models.graphs.outline import Outline
 from convtool.terms import Shape
@@ -70,6 +71,8 @@ class Runtime:
                 raise ConvtoolError(f"it asks for {name!r}, which is outside the model's folder")
             if not os.path.isfile(real):
                 raise ConvtoolError(f"its weights are in {name!r}, which is not beside it")
+            with about(name):
+                refuse_stand_in(real)
         return files
 
     @property
@@ -145,4 +148,17 @@ class Runtime:
         if self._data_files and isinstance(source, bytes):
             setting = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(setting, self._data_folder())
-        return runtime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
+        return runtime.InferenceSession(
+            source,
+            options,
+            ["CPUExecutionProvider"],
+            enable_fallback=False,
+            disabled_optimizers=self._unsafe_optimizers,
+        )
+
+    @cached_property
+    def _unsafe_optimizers(self) -> list[str]:
+        """The runtime moves transposes across a Resize, but cannot shrink bicubically with channels last."""
+        resizes = (node for node in self.outline.nodes if node.operator == "Resize")
+        is_bicubic = any(node.text("mode") == "cubic" for node in resizes)
+        return ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"] if is_bicubic else []
