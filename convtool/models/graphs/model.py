@@ -68,7 +68,7 @@ class GraphModel(Model):
                 f"the model's metadata has {listing(self._unfollowed)}, which convtool cannot follow; "
                 "prepare the pixels yourself, and give their scale with --divide-by"
             )
-        keys = ["bgr", "fit", "resample", "crop_share", *scaling]
+        keys = ["bgr", "fit", "resample", "crop_share", "round_cover", "floor_corner", *scaling]
         unsaid = [key for key in keys if getattr(loading, key) == Loading._field_defaults[key]]
         return super().adapt(loading)._replace(**{key: getattr(self.preparation, key) for key in unsaid})
 
@@ -222,10 +222,13 @@ class GraphModel(Model):
         feed = self._feed(image)
         feed |= zip(kept, self._runtime.run(kept, feed, workers.count), strict=True)
 
+        # Maps that were gathered from tokens are a copy, so changes are written back by position.
+        positions = self._view(changed, np.arange(feed[changed].size).reshape(feed[changed].shape), size)
+
         def changed_feed(index: int) -> dict[str, np.ndarray]:
             tensor = feed[changed].copy()
-            view = self._view(changed, tensor, size)
-            view[...] = view + changes[index] if add else changes[index]
+            values = tensor.reshape(-1)
+            values[positions] = values[positions] + changes[index] if add else changes[index]
             return feed | {changed: tensor}
 
         return self._run_each(len(changes), changed_feed, size, names, workers)
