@@ -17,6 +17,8 @@ from convtool.render.picture import network_for, one_channel
 from convtool.render.style import Style
 
 TINY_FILE_BYTES = 16_000
+# The first changes no output, and the others follow from the model, which the recipe names.
+UNRECORDED = ("max_megapixels", "zero_to_one", "as_shown", "arrays")
 
 
 class Origin(NamedTuple):
@@ -93,7 +95,7 @@ class Recipe(NamedTuple):
             f"{key}={value}".replace(" ", "")
             for values in (self.loading, self.style)
             for key, value in values._asdict().items()
-            if value != values._field_defaults[key] and key not in ("max_megapixels", "zero_to_one", "arrays")
+            if value != values._field_defaults[key] and key not in UNRECORDED
         ]
         layer = [f"layer={stage}"] * (stage != self.model.final_name())
         return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))

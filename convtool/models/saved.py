@@ -106,6 +106,9 @@ class SavedModel(Blueprint):
         given = {key: value for key, value in loading._asdict().items() if value != usual[key]}
         return self.loading._replace(zero_to_one=True)._replace(**given)
 
+    def surveys_volume(self) -> bool:
+        return False  # Training gave each slice its own threshold level.
+
     def bank(self, name: str | None = None) -> Bank:
         """The kernels and biases of a convolution: by default, the first."""
         convolutions = {key: layer for key, layer in self.settled.items() if isinstance(layer, Convolution)}
@@ -202,7 +205,7 @@ def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
             layers.append((kind, _layer(kind, items, tensors, name, maps)))
     loading = _loading(record, channels)
     if version == 1:
-        masks = format_1_reading(labels)
+        loading, masks = loading._replace(as_shown=True), format_1_reading(labels)
     else:
         loading, masks = loading._replace(arrays=_arrays(record["arrays"])), _masks(record["masks"], labels)
     model = SavedModel(layers, channels, loading, labels, masks, version)

@@ -76,7 +76,7 @@ def test_every_kind_of_output_has_the_volumes_level():
     np.testing.assert_array_equal(run(*command, "--frame", 0), expected[0])
     np.testing.assert_array_equal(run(*command, "--maps", 1), expected[:, 1])
     run(*command, out="table.csv")
-    table = np.loadtxt("table.csv", delimiter=",", skiprows=1, usecols=(3, 4))
+    table = np.loadtxt("table.csv", delimiter=",", skiprows=1, usecols=(3, 4), comments=None)
     np.testing.assert_array_equal(table, expected.transpose(0, 2, 3, 1).reshape(-1, 2))
     run("apply", BALL, "--net", "threshold:mean,binary", out="slice{frame}.tif")
     np.testing.assert_array_equal(tifffile.imread(sorted(Path().glob("slice*"))), 255 * expected[:, 0])

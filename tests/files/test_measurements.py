@@ -65,7 +65,7 @@ def test_the_manuals_terrain_recipes_on_integers():
 
 
 def test_scale_and_offset_are_applied_and_the_band_keeps_its_name():
-    with rasterio.open(run("filter", RASTERS / "scaled.tif", "-k", "identity")) as out:
+    with rasterio.open(run("filter", RASTERS / "scaled.tif", "-k", "identity", "--mode", "same")) as out:
         assert (out.descriptions, out.units, out.scales, out.offsets) == (("temp",), ("K",), (1,), (0,))
     np.testing.assert_allclose(in_units("out.tif"), in_units(RASTERS / "scaled.tif"), rtol=1e-7)
     assert np.float32(15.1) in convtool.load(RASTERS / "scaled.tif")

@@ -41,7 +41,7 @@ def ome_of(path):
 @pytest.mark.parametrize("name", ["ij_inverted.tif", "ij_inverted_f.tif", "ij_green8.tif"])
 def test_a_display_table_changes_no_value_and_is_kept(name):
     stored = tifffile.imread(RASTERS / name)
-    np.testing.assert_array_equal(tifffile.imread(run("filter", RASTERS / name, "-k", "identity")), stored)
+    np.testing.assert_array_equal(tifffile.imread(run("filter", RASTERS / name, "-k", 1)), stored)
     with (
         tifffile.TiffFile(RASTERS / name) as before,
         tifffile.TiffFile(run("apply", RASTERS / name, "-k", "gaussian")) as after,
@@ -76,7 +76,7 @@ def test_imagej_shows_the_calibrated_values_that_convtool_reads_and_writes():
         ["apply", "--net", "median:3"],
         ["apply", "-k", "sharpen"],
         ["apply", "--net", "threshold:mean,binary"],
-        ["filter", "-k", "identity"],
+        ["filter", "-k", 1],
     ]
     outputs = [
         run(job[0], path, *job[1:], out=f"{at}_{path}") for path in inputs for at, job in enumerate(jobs)
@@ -212,8 +212,20 @@ def test_any_input_can_be_written_as_ome(name):
     tifffile.imwrite("pages.tif", np.uint16(STORED))
     for source in (path, "pages.tif"):
         assert ome_of(run("apply", source, "-k", 1, out="a.ome.tif")) and ome_of(
-            run("filter", source, out="f.ome.tif")
+            run("filter", source, "--size", 3, out="f.ome.tif")
         )
     convtool.save("saved.ome.tif", convtool.load(path))
     assert ome_of("saved.ome.tif")
     np.testing.assert_array_equal(convtool.load("saved.ome.tif"), convtool.load(path))
+
+
+@pytest.mark.parametrize("name", ["ij_inverted.tif", "ij_inverted_f.tif", "ij_green8.tif"])
+def test_a_model_in_format_1_still_sees_the_picture_that_it_was_trained_on(name):
+    with tifffile.TiffFile(RASTERS / name) as file:
+        page = file.pages.first
+        tifffile.imwrite("picture.tif", page.asarray(), photometric=page.photometric, colormap=page.colormap)
+    options = ("--model", DATA / "model_v1.safetensors", "--frame", 0, "--layer", "conv1")
+    measured, picture = (
+        np.load(run("run", path, *options, out="x.npy")) for path in (RASTERS / name, "picture.tif")
+    )
+    np.testing.assert_array_equal(measured, picture)

@@ -16,7 +16,7 @@ from rasterio.rpc import RPC
 import convtool
 from convtool.cli.commands import run_command
 
-pytestmark = pytest.mark.filterwarnings("ignore:::rasterio", "ignore:::affine")
+pytestmark = pytest.mark.filterwarnings("ignore:::rasterio", "ignore::PendingDeprecationWarning")
 RASTERS = DATA / "cases" / "rasters"
 STORED = np.arange(12 * 16, dtype=np.uint16).reshape(12, 16)
 NORTH_UP = Affine(10, 0, 5e5, 0, -20, 41e5)

@@ -51,8 +51,8 @@ def _exif_of(page: Any, orientation: int) -> bytes:
     gathered, stored = Image.Exif(), Image.Exif()
     gathered.update(texts | {exif.ORIENTATION: orientation})
     with suppress(Exception):  # Damaged metadata does not spoil the pixels.
-        page.parent.filehandle.seek(0)
-        stored.load_from_fp(page.parent.filehandle)
+        stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
+        stored.load_from_fp(page.parent.filehandle, page.offset)
         gathered.update({code: stored.get_ifd(code) for code in directories})
         if exif.INTEROPERABILITY in gathered.get(exif.SHOOTING, ()):
             gathered[exif.SHOOTING][exif.INTEROPERABILITY] = stored.get_ifd(exif.INTEROPERABILITY)
