@@ -59,7 +59,7 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     }
     side_by_side("stack.jpg", {title: plane(path, SLICE) for title, path in names.items()})
     names = {
-        "height": "sample_images/terrain.tif",
+        "height": "sample_images/heights.tif",
         "gaussian:2": "smooth.tif",
         "slope": "slope.tif",
         "roughness": "roughness.tif",
