@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,20 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
 CAT = ROOT / "sample_images" / "chelsea.png"
 ENVIRONMENT = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Skip the tests that convtool refuses for want of the `models` extra, on a Python that it has no wheels
+    for."""
+    report = yield
+    output = report.longreprtext + report.capstderr if report.failed else ""
+    if "needs the `models` extra" in output and not find_spec("onnxruntime"):
+        report.outcome, report.longrepr = (
+            "skipped",
+            (str(item.path), 0, "the `models` extra is not installed"),
+        )
+    return report
 
 
 class Command:

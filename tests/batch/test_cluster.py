@@ -114,7 +114,7 @@ import os
 from convtool.batch import work
 from convtool.files import formats
 
-work.open_decoder = lambda file, _: os._exit(9) if "21.png" in file.path else formats.open_decoder(file)
+work.open_decoder = lambda file, *_: os._exit(9) if "21.png" in file.path else formats.open_decoder(file)
 """
 
 

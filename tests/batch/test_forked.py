@@ -55,7 +55,7 @@ from convtool.batch import work
 from convtool.cli.main import main
 
 opening = work.open_decoder
-work.open_decoder = lambda file, _: os._exit(9) if file.path == "in/00300.png" else opening(file)
+work.open_decoder = lambda file, *_: os._exit(9) if file.path == "in/00300.png" else opening(file)
 main()
 """
 

@@ -91,16 +91,9 @@ def test_divide_by_gives_the_stored_values(cli):
     )
 
 
-def test_random_and_trained_weights_get_0_to_1(cli, rng):
-    from safetensors.numpy import save_file
-
-    stored = rng.integers(0, 30_000, (1, 20, 20), np.int16)
-    raster(stored, [0.1], [5])
-    tifffile.imwrite("plain.tif", stored[0])
-    save_file({"conv.weight": rng.normal(size=(2, 3, 3, 3)).astype(np.float32)}, "w.safetensors")
-    cli("bank", "save", "bank.npz", "--filters", 2, "--size", 3)
-    Path("bank.txt").write_text(cli.text("bank", "show", "-k", "bank.npz"))
-    for command, *options in [
+@pytest.mark.parametrize(
+    "arguments",
+    [
         ["filter"],
         ["filter", "-k", "bank.npz"],
         ["filter", "-k", "bank.txt"],
@@ -110,11 +103,21 @@ def test_random_and_trained_weights_get_0_to_1(cli, rng):
         ["run", "--net", "pool:2", "--then", "conv:2,3"],
         ["run", "--model", DATA / "digits.onnx"],
         ["run", "--model", DATA / "model_v1.safetensors"],
-    ]:
-        measured, plain = (
-            np.load(run(command, path, *options, out="x.npy")) for path in ("in.tif", "plain.tif")
-        )
-        np.testing.assert_array_equal(measured, plain, err_msg=str(options))
+    ],
+)
+def test_random_and_trained_weights_get_0_to_1(capsys, rng, arguments):
+    from safetensors.numpy import save_file
+
+    stored = rng.integers(0, 30_000, (1, 20, 20), np.int16)
+    raster(stored, [0.1], [5])
+    tifffile.imwrite("plain.tif", stored[0])
+    save_file({"conv.weight": rng.normal(size=(2, 3, 3, 3)).astype(np.float32)}, "w.safetensors")
+    run_command(["bank", "save", "bank.npz", "--filters", "2", "--size", "3"])
+    capsys.readouterr()
+    run_command(["bank", "show", "-k", "bank.npz"])
+    Path("bank.txt").write_text(capsys.readouterr().out)
+    measured, plain = (np.load(run(*arguments, path, out="x.npy")) for path in ("in.tif", "plain.tif"))
+    np.testing.assert_array_equal(measured, plain)
 
 
 def test_a_photo_on_a_map_and_a_plain_tiff_are_pictures():

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from conftest import DATA, photo
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node as node
 
+onnxruntime = pytest.importorskip("onnxruntime")
 CASES = DATA / "cases" / "models"
 SIDES = [1, 3, 16, 16]
 

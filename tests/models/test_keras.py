@@ -3,13 +3,13 @@ import os
 import shutil
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from conftest import CAT, DATA
 
 from convtool.models.trained import read_model
 
+h5py = pytest.importorskip("h5py")
 KERAS = DATA / "keras"
 GRAPHS = [
     path
