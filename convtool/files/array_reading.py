@@ -32,6 +32,8 @@ class ArrayReading(NamedTuple):
     """The same for integers whose type gives no depth. If it is None, the array's range decides."""
     white: float = 1
     """The value that the model wants white to be."""
+    scale_from_x_train: bool = False
+    """Whether an `.npz` is scaled by its own `x_train`. A model in format 1 was, and has no record of it."""
 
     def layout(self, shape: Shape, dtype: np.dtype) -> str:
         """Name the axes of an array, as in "NHWC". The array may hold one image or many."""

@@ -61,7 +61,7 @@ class Archive(Data):
     def require_known_scale(self, reading: Reading) -> None:
         """Refuse floats from 0 to 255 for a model that does not say whether it wants them so or divided."""
         how = reading.loading
-        is_unsaid = how.arrays is not None and how.white == 1 and how.divide_by is None
+        is_unsaid = _recorded(reading) is not None and how.white == 1 and how.divide_by is None
         if is_unsaid and self.images.dtype.kind == "f" and _look_like_levels(self.images):
             raise ConvtoolError(
                 f"{self.path}: {self.name} holds floats up to {self.value_range[1]:g}, and the model may "
@@ -69,7 +69,7 @@ class Archive(Data):
             )
 
     def map(self, task: Callable[[Group], Value], reading: Reading, workers: Workers) -> Iterator[Value]:
-        arrays, images = reading.loading.arrays or self._reading_without_record(), self.images
+        arrays, images = _recorded(reading) or self._reading_without_record(), self.images
         layout = "NHW" if images.ndim == 3 else arrays.layout(images.shape, images.dtype)
         scale = arrays.scale(images.dtype, lambda: self.value_range)
         if images.dtype.kind in "iu" and scale == 255 and are_8_bit_levels(self.value_range):
@@ -90,6 +90,11 @@ class Archive(Data):
         else:
             scale = 255 if _look_like_levels(images) else 1
         return ArrayReading(_channel_count(self.images), self.images.shape[1:], scale, scale)
+
+
+def _recorded(reading: Reading) -> ArrayReading | None:
+    arrays = reading.loading.arrays
+    return None if arrays is None or arrays.scale_from_x_train else arrays
 
 
 def has_test_pair(path: str) -> bool:

@@ -42,8 +42,6 @@ def test_a_model_of_strokes_gives_the_answers_that_2_0_gave(cli):
     np.testing.assert_array_equal(
         cli.maps("run", image, *model, "--then", "combine:argmax"), ANSWERS["argmax"]
     )
-    np.save("maps.npy", ANSWERS["image"][None, None])
-    np.testing.assert_allclose(cli.maps("run", "maps.npy", *model), ANSWERS["of_uint8_maps"], atol=1e-5)
     found = json.loads(
         cli.text("evaluate", image, "--masks", save("m.png", ANSWERS["mask"]), *model, "--json")
     )
@@ -67,6 +65,20 @@ def test_a_model_of_format_1_is_judged_on_the_scale_of_x_train(cli, rng):
     labels = np.array(["lying", "standing"])[answers]
     np.savez("d.npz", x_train=x.astype(np.float32), x_test=x.astype(np.float32), y_test=labels)
     assert cli.text("evaluate", "d.npz", "--model", FIXTURE).startswith("accuracy 100.00%")
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (1, 12, 12), (1, 1, 12, 12), (1, 12, 12, 1)])
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 1), ("i8", 1), ("f4", 255)])
+def test_a_model_of_format_1_reads_an_array_as_the_picture_that_it_holds(cli, rng, shape, dtype, white):
+    """2.0 noted `white=255` where it was trained on floats of 0 to 255."""
+    levels = rng.integers(0, 256, (12, 12), np.uint8)
+    model = rewritten({"preparation": ["gray", f"white={white}"]})
+    np.save("levels.npy", levels.astype(dtype).reshape(shape))
+    of_array, of_picture = (
+        cli.maps("run", path, "--model", model, "--layer", "conv1")
+        for path in ("levels.npy", save("a.png", levels))
+    )
+    np.testing.assert_allclose(of_array, of_picture, rtol=1e-6)
 
 
 def test_a_model_of_format_2_opens_whole(cli):
