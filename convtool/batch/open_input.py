@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from convtool.batch.recipe import Recipe
 from convtool.engine.maps import Maps
 from convtool.engine.workers import Workers
-from convtool.errors import parsing
 from convtool.files import loading
 from convtool.files.picture import Decoder, Picture
 from convtool.files.stamp import checksum, pieces_of
@@ -52,8 +51,8 @@ class OpenInput:
         """Give the slices with which this frame shares its threshold levels, if there are any."""
         if not self.recipe.model.surveys_volume():
             return None
-        with self._reading, parsing(self.decoder.kind):
-            frames = self.decoder.volume(frame)
+        with self._reading:
+            frames = loading.volume(self.decoder, frame)
         return frames if len(frames) > 1 else None
 
     def model(self, frame: int, workers: Workers) -> Model:

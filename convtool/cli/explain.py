@@ -70,6 +70,7 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     from convtool.batch.inputs import gather
     from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.cli.building import filter_network, loading_of, model_of
+    from convtool.engine.maps import Maps
     from convtool.engine.session import arithmetic
     from convtool.engine.workers import SERIAL
     from convtool.files import loading
@@ -89,7 +90,13 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     with as_failure(), about(path), arithmetic(), open_decoder(sources[0].file) as decoder:
         form = loading.loaded_form(decoder, frame, how)
         check_small(form.shape, [])
-        image = loading.to_maps(loading.decode(decoder, frame), how, SERIAL).to_array()[0]
+
+        def maps_of(number: int) -> Maps:
+            return loading.to_maps(loading.decode(decoder, number), how, SERIAL)
+
+        image = maps_of(frame).to_array()[0]
+        if model.surveys_volume() and len(volume := loading.volume(decoder, frame)) > 1:
+            model = model.for_volume(lambda: map(maps_of, volume))
     stages = model.stages(*form)
     check_small(image.shape, stages)
     with arithmetic():

@@ -57,6 +57,11 @@ def stacks(decoder: Decoder) -> list[Stack]:
         return decoder.stacks()
 
 
+def volume(decoder: Decoder, frame: int) -> tuple[int, ...]:
+    with parsing(decoder.kind):
+        return decoder.volume(frame)
+
+
 def with_equal_planes_noted(picture: Picture) -> Picture:
     """A grey photo that was saved or loaded as RGB then gives the very numbers that it would as grey."""
     samples, parts = picture.samples, (picture.ranges, picture.missing)

@@ -106,3 +106,11 @@ def test_resuming_notices_a_change_in_another_slice(cli):
     stored[5] *= 2
     tifffile.imwrite("in.tif", stored, imagej=True, metadata={"axes": "ZYX"})
     assert "another input" in cli.error("threshold", "in.tif", "--frame", 0, "--skip-existing", status=1)
+
+
+def test_explain_shows_the_volumes_level(cli):
+    tifffile.imwrite(
+        "in.tif", np.uint16([[[1, 2], [3, 4]], [[50, 60], [70, 80]]]), imagej=True, metadata={"axes": "ZYX"}
+    )
+    shown = cli.text("explain", "in.tif", "--net", "threshold:mean", "--frame", 1)
+    assert shown.count("50") == shown.count("80") > 1

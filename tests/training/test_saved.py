@@ -72,7 +72,7 @@ def test_a_model_of_format_1_is_judged_on_the_scale_of_x_train(cli, rng):
 def test_a_model_of_format_1_reads_an_array_as_the_picture_that_it_holds(cli, rng, shape, dtype, white):
     """2.0 noted `white=255` where it was trained on floats of 0 to 255."""
     levels = rng.integers(0, 256, (12, 12), np.uint8)
-    model = rewritten({"preparation": ["gray", f"white={white}"]})
+    model = rewritten({"preparation": ["gray", "resize=12x12", f"white={white}"]})
     np.save("levels.npy", levels.astype(dtype).reshape(shape))
     of_array, of_picture = (
         cli.maps("run", path, "--model", model, "--layer", "conv1")
