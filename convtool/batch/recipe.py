@@ -18,7 +18,7 @@ from convtool.render.style import Style
 
 TINY_FILE_BYTES = 16_000
 # The first changes no output, and the others follow from the model, which the recipe names.
-UNRECORDED = ("max_megapixels", "zero_to_one", "as_shown", "arrays")
+UNRECORDED = ("max_megapixels", "zero_to_one", "arrays")
 
 
 class Origin(NamedTuple):

@@ -127,9 +127,8 @@ def _run_frame(source: OpenInput, job: Job, frame: int, strips: Workers, alone: 
                 and decoder.kind != "JPEG"
                 and loading.count_frames(decoder) > 1
             ):
-                files.notes.append(
-                    f"{origin}: this is the first frame of an animation; --frame all takes each"
-                )
+                first = "picture of several" if decoder.kind == "HEIC" else "frame of an animation"
+                files.notes.append(f"{origin}: this is the first {first}; --frame all takes each")
             if recipe.gives_picture:
                 return write_picture(files, source, frame, decode(), workers)
             return write_maps(files, decode(), workers)

@@ -32,8 +32,9 @@ class ArrayReading(NamedTuple):
     """The same for integers whose type gives no depth. If it is None, the array's range decides."""
     white: float = 1
     """The value that the model wants white to be."""
-    scale_from_x_train: bool = False
-    """Whether an `.npz` is scaled by its own `x_train`. A model in format 1 was, and has no record of it."""
+    is_format_1: bool = False
+    """Such a model gets its inputs as it was trained on them: an `.npz` on the scale of its own `x_train`,
+    and every TIFF as a picture."""
 
     def layout(self, shape: Shape, dtype: np.dtype) -> str:
         """Name the axes of an array, as in "NHWC". The array may hold one image or many."""

@@ -14,7 +14,6 @@ from convtool.engine.applying import apply_all
 from convtool.engine.maps import Maps, from_reader
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError, parsing
-from convtool.files.decoders.colours import inverted, palette_colours
 from convtool.files.nodata import as_sample, is_nodata
 from convtool.files.picture import Decoder, Picture
 from convtool.files.preparing import Loading
@@ -98,8 +97,6 @@ def stack(pictures: Sequence[Picture]) -> Picture:
 
 
 def to_maps(picture: Picture, loading: Loading, workers: Workers) -> Maps:
-    if loading.as_shown:
-        picture = _as_shown(picture)
     maps = _to_floats(with_nodata(picture, loading), loading, workers)
     maps = apply_all(loading.layers(maps.form), maps)
     return storing.stored(maps) if loading.resize and loading.resize != picture.samples.shape[2:] else maps
@@ -112,19 +109,6 @@ def with_nodata(picture: Picture, loading: Loading) -> Picture:
     if loading.nodata is None:
         return picture
     return picture._replace(channels=picture.channels._replace(nodata=loading.nodata))
-
-
-def _as_shown(picture: Picture) -> Picture:
-    """Make the picture that a viewer shows for a measurement."""
-    measurement, stored = picture.measurement, picture.samples
-    if measurement is None or measurement.display == "minisblack":
-        return picture
-    picture = picture._replace(codes=stored, measurement=None)
-    if measurement.display == "miniswhite":
-        return picture._replace(samples=inverted(stored, picture.full_scale))
-    colours = palette_colours(measurement.colormap)[stored[:, 0].astype(np.uint16)].transpose(0, 3, 1, 2)
-    channels = picture.channels._replace(kind="colour", equal_planes=False)
-    return picture._replace(samples=colours, full_scale=255, channels=channels)
 
 
 def _to_floats(picture: Picture, loading: Loading, workers: Workers) -> Maps:

@@ -36,7 +36,6 @@ class Loading(NamedTuple):
     floor_corner: bool = False  # round a crop's top left corner down instead of to the nearest even pixel
     as_bytes: bool = False  # round after each pass of a resize, as the hub's libraries do
     zero_to_one: bool = False  # scale a measurement as a picture, for weights that were made for 0 to 1
-    as_shown: bool = False  # apply a measurement's display table, as models of format 1 were trained
 
     def size_before_crop(self) -> Shape:
         return tuple(math.floor(side / self.crop_share + 1e-6) for side in self.resize or ())

@@ -13,6 +13,11 @@ XMP_RESOLUTIONS = [
     (b"exif:FocalPlaneXResolution", b"exif:FocalPlaneYResolution"),
 ]
 XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails>.*</\1:Thumbnails>", re.DOTALL)
+# Phones keep the unedited picture, or its depth map, in these.
+XMP_PICTURES = re.compile(rb"""(GImage|GDepth):(Data|Confidence)=(["']).*?\3""", re.DOTALL)
+# A maker's note may hold a preview of the picture, and its offsets break when it is moved. The other tags
+# point to pictures that are not copied.
+LEFT_OUT = (37500, 273, 279, 330, 513, 514)
 
 
 def for_output(private: Private, size: Pair) -> Private:
@@ -34,6 +39,8 @@ def _upright_exif(block: bytes, size: Pair, is_turned: bool) -> bytes:
         (shooting, (PIXEL_HEIGHT, PIXEL_WIDTH), FOCAL_PLANE_RESOLUTIONS),
     ]:
         directory.update({tag: side for tag, side in zip(sides, size, strict=True) if tag in directory})
+        for tag in LEFT_OUT:
+            directory.pop(tag, None)
         across, down = resolutions
         if is_turned and across in directory and down in directory:
             directory[across], directory[down] = directory[down], directory[across]
@@ -50,7 +57,7 @@ def _upright_xmp(xmp: bytes, size: Pair, is_turned: bool) -> bytes:
             changes |= {names[0]: down[2], names[1]: across[2]}
     for name, value in changes.items():
         xmp = _xmp_property(name).sub(rb"\g<1>" + value, xmp)
-    return XMP_THUMBNAILS.sub(b"", xmp)
+    return XMP_PICTURES.sub(b"", XMP_THUMBNAILS.sub(b"", xmp))
 
 
 def _xmp_property(name: bytes) -> re.Pattern[bytes]:

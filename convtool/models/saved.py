@@ -205,10 +205,8 @@ def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
             layers.append((kind, _layer(kind, items, tensors, name, maps)))
     loading = _loading(record, channels)
     if version == 1:
-        arrays = ArrayReading(
-            channels, float_scale=loading.white, white=loading.white, scale_from_x_train=True
-        )
-        loading, masks = loading._replace(as_shown=True, arrays=arrays), format_1_reading(labels)
+        arrays = ArrayReading(channels, float_scale=loading.white, white=loading.white, is_format_1=True)
+        loading, masks = loading._replace(arrays=arrays), format_1_reading(labels)
     else:
         loading, masks = loading._replace(arrays=_arrays(record["arrays"])), _masks(record["masks"], labels)
     model = SavedModel(layers, channels, loading, labels, masks, version)

@@ -94,7 +94,7 @@ class Archive(Data):
 
 def _recorded(reading: Reading) -> ArrayReading | None:
     arrays = reading.loading.arrays
-    return None if arrays is None or arrays.scale_from_x_train else arrays
+    return None if arrays is None or arrays.is_format_1 else arrays
 
 
 def has_test_pair(path: str) -> bool:

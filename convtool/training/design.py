@@ -11,7 +11,7 @@ from convtool.layers.dense import Flatten
 from convtool.layers.layer import Layer
 from convtool.models.blueprint import Blueprint
 from convtool.models.network import Network
-from convtool.models.pending import Pending
+from convtool.models.pending import Pending, PendingConvolution
 from convtool.terms import dimensions
 
 
@@ -29,6 +29,12 @@ def learned_names(blueprint: Blueprint) -> list[str]:
     if not learned:
         raise ConvtoolError("no layer can learn; add one with random weights, such as conv:8,3 or dense:10")
     return learned
+
+
+def last_filter_count(blueprint: Blueprint) -> int:
+    """Give the number of filters in the last layer that learns, which is known before any input is."""
+    last = blueprint.steps[learned_names(blueprint)[-1]].layer
+    return last.choice.filters if isinstance(last, PendingConvolution) else 0
 
 
 class Design(NamedTuple):

@@ -21,7 +21,7 @@ from convtool.render.learning import Course
 from convtool.terms import dimensions
 from convtool.training.archives import Archive
 from convtool.training.data import Data, Reading
-from convtool.training.design import Design, design_for
+from convtool.training.design import Design, design_for, last_filter_count
 from convtool.training.loop import Part, Training
 from convtool.training.mask_classes import MaskClasses, choose_classes
 from convtool.training.mask_files import MaskedImage, MaskedImages
@@ -156,7 +156,8 @@ def from_masks(
     workers: Workers,
 ) -> Lesson:
     """Prepare to learn a class for each pixel. `unmarked` is the option of that name."""
-    images, loading = _held(files, MaskStyle(clear_is_unmarked=unmarked != "none")), files.reading.loading
+    style = MaskStyle(clear_is_unmarked=unmarked != "none", outputs=last_filter_count(blueprint))
+    images, loading = _held(files, style), files.reading.loading
     if not images:
         raise files.nothing_marked()
     if all(loading.form_after(form_of(each.picture)).channels.equal_planes for each in images):

@@ -106,6 +106,7 @@ class Matching:
         self.style = MaskStyle(
             clear_is_unmarked=option != "none" if option else trained is None or trained.clear_is_unmarked,
             palette_as_colours=has_colours(self.known or ()) or (trained is not None and trained.is_format_1),
+            known_labels=self.known or (),
         )
 
     def labels(self, outputs: int) -> Sequence[int]:

@@ -1,6 +1,7 @@
 """A mask's labels, read from its file as they are stored."""
 
 import os
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,15 @@ class MaskStyle(NamedTuple):
 
     clear_is_unmarked: bool = True
     palette_as_colours: bool = False
+    known_labels: Collection[int] = ()
+    """The model's labels, if it has been trained."""
+    outputs: int = 0
+    """How many classes the network has, if it is about to be trained."""
+
+    def fits(self, labels: np.ndarray) -> bool:
+        """Tell whether every one of a mask's values can be a label. None is then taken for a blend."""
+        others = set(labels.tolist()) - {0, 255}
+        return others <= set(self.known_labels) or len(others) <= self.outputs
 
 
 class Mask(NamedTuple):
@@ -62,8 +72,11 @@ def read_mask(decoder: Decoder, frame: int, style: MaskStyle) -> Mask:
     if values.dtype.kind == "f" and (is_labelled & (values != np.trunc(values))).any():
         return _from_fractions(values, is_labelled)
     mask = _counted(values, is_labelled)
+    is_lossy = decoder.kind == "JPEG"
+    if indices is None and not is_lossy and style.fits(mask.labels):
+        return mask
     if indices is None:
-        return _without_blends(mask, is_lossy=decoder.kind == "JPEG")
+        return _without_blends(mask, is_lossy)
     if picture.samples.shape[1] == 1:  # The indices were the levels of a TIFF that is shown inverted.
         return _without_blends(mask)
     if len(planes) == 1:  # A soft grey mask gets a palette when it is saved as a GIF.

@@ -185,3 +185,13 @@ def test_an_array_keeps_its_type_and_numbers(cli):
     np.testing.assert_array_equal(np.load("i16_apply.npy"), 2 * stored, strict=True)
     assert np.load("i16_apply.npy").max() == 398
     np.testing.assert_array_equal(pixels(apply(PHOTOS / "i16.npy", "x.png")), stored)
+
+
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
+def test_no_preview_of_the_unfiltered_picture_is_kept(kind):
+    exif = Image.Exif()
+    exif[SHOOTING] = {DATE_TAKEN: "2020:01:02 03:04:05", 37500: b"Nikon\0 PREVIEW"}
+    xmp = b'<x GImage:Data="PREVIEW"><xmp:Thumbnails>PREVIEW</xmp:Thumbnails></x>'
+    Image.new("RGB", (9, 6)).save("in.jpg", exif=exif, xmp=xmp)
+    content = Path(apply("in.jpg", f"x.{kind}", "--keep-metadata")).read_bytes()
+    assert b"2020:01:02" in content and b"PREVIEW" not in content

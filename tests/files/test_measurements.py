@@ -273,3 +273,44 @@ def test_gdals_notes_are_private():
 
 def test_uncompressed_tiles_that_are_cut_are_named(cli):
     assert "truncated or damaged TIFF" in cli.error("convert", RASTERS / "cut_tiles.tif", status=1)
+
+
+@pytest.mark.parametrize("coding", ["lerc", "lerc_zstd", "lerc_deflate"])
+@pytest.mark.parametrize("layout", [{"blockysize": 8}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
+@pytest.mark.parametrize(("bands", "interleave"), [(1, "band"), (2, "band"), (2, "pixel")])
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_nan_in_lerc_is_missing(rng, coding, layout, bands, interleave, is_shared):
+    values = rng.random((bands, 35, 40), np.float32)
+    np.copyto(values, np.nan, where=rng.random((1 if is_shared else bands, 35, 40)) < 0.2)
+    values[:, :16, :16], values[:, 16:32] = np.nan, 1
+    raster(values, nodata=np.nan, compress=coding, interleave=interleave, **layout)
+    np.testing.assert_array_equal(convtool.load("in.tif")[0, :bands], values)
+
+
+@pytest.mark.parametrize("kernel", ["identity", "sharpen"])
+def test_an_orthophoto_keeps_its_soft_alpha(kernel):
+    values = np.full((4, 6, 8), 90, np.uint8)
+    values[3] = [0, 0, 0, 99, 255, 255, 255, 255]
+    with rasterio.open(run("apply", raster(values, photometric="rgb", alpha="yes"), "-k", kernel)) as out:
+        assert out.colorinterp[3].name == "alpha"
+        np.testing.assert_array_equal(out.read()[:, :, 3:], values[:, :, 3:])
+        np.testing.assert_array_equal(out.read(4), values[3])
+
+
+def test_scaled_bytes_are_a_measurement_even_as_rgb():
+    raster(np.full((3, 4, 4), 50, np.uint8), [0.01] * 3, photometric="rgb")
+    np.testing.assert_allclose(convtool.load("in.tif"), 0.5)
+
+
+def test_a_model_in_format_1_still_gets_an_alpha_of_255_as_a_band():
+    tifffile.imwrite(
+        "bands.tif",
+        tifffile.imread(RASTERS / "alpha255_16bit.tif"),
+        photometric="rgb",
+        extrasamples=["unspecified"],
+    )
+    masked, bands = (
+        np.load(run("run", path, "--model", DATA / "model_v1.safetensors", out="x.npy"))
+        for path in (RASTERS / "alpha255_16bit.tif", "bands.tif")
+    )
+    assert np.isfinite(masked).all() and masked.tolist() == bands.tolist()

@@ -229,3 +229,16 @@ def test_a_model_in_format_1_still_sees_the_picture_that_it_was_trained_on(name)
         np.load(run("run", path, *options, out="x.npy")) for path in (RASTERS / name, "picture.tif")
     )
     np.testing.assert_array_equal(measured, picture)
+
+
+def test_a_composite_of_bytes_keeps_its_mode_and_each_channels_table():
+    """ImageJ also writes the first channel's table as the palette."""
+    tables = [np.uint8(GREEN >> 8), np.uint8(GREEN >> 8)[[1, 0, 2]]]
+    tags = tifffile.imagej_metadata_tag({"LUTs": tables}, "<")
+    description = "ImageJ=1.53t\nimages=2\nchannels=2\nmode=composite\n"
+    tifffile.imwrite(
+        "in.tif", np.uint8(STORED), colormap=GREEN, description=description, metadata=None, extratags=tags
+    )
+    with tifffile.TiffFile(run("apply", "in.tif", "--net", "median:3")) as file:
+        assert (file.imagej_metadata["mode"], file.imagej_metadata["channels"]) == ("composite", 2)
+        np.testing.assert_array_equal(file.imagej_metadata["LUTs"], tables)

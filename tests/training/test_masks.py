@@ -358,3 +358,29 @@ def test_real_membranes(cli, shared):
         assert found["iou"][0] == overlap > 0.4
     said = cli.error("evaluate", folder / "test", "--masks", folder / "test_masks", "--model", MODEL)
     assert "no class 255, only 1, 2; give --labels" in said
+
+
+def scattered_labels(rng):
+    """Three large areas, with specks of five other classes all over them."""
+    numbers = np.array([0, 6, 7], np.uint8)[FULL]
+    specks = rng.random(FULL.shape) < 0.15
+    numbers[specks] = rng.integers(1, 6, specks.sum())
+    return numbers
+
+
+@pytest.mark.parametrize("in_colour", [False, True])
+def test_scattered_labels_are_not_taken_for_blends(cli, rng, in_colour):
+    numbers = scattered_labels(rng)
+    colours = np.uint8([[0, 0, 0], *rng.integers(0, 256, (7, 3))])
+    path = save("m.png", colours[numbers] if in_colour else numbers * 30)
+    assert len(trained_classes(cli, path, 8)) == 8
+    assert evaluation(cli, path, MODEL)["count"] == numbers.size
+    assert "7 classes" in cli.error(*training(path, 2), "-f")
+
+
+@pytest.mark.parametrize("resampling", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
+def test_a_resized_mask_keeps_classes_whose_greys_are_close(cli, resampling):
+    blocks = np.arange(9, dtype=np.uint8).reshape(3, 3).repeat(15, 0).repeat(15, 1) * 20 + 20
+    turned = ndimage.rotate(blocks, 10, reshape=False, order=0, mode="nearest")
+    Image.fromarray(turned).resize(FULL.shape, resampling).save("m.png")
+    assert list(trained_classes(cli, "m.png", 9)) == [str(level) for level in range(20, 200, 20)]

@@ -1,6 +1,7 @@
 """What a TIFF's extra samples are, and which of its pixels are missing, as GDAL reads them."""
 
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +30,12 @@ class Extras(NamedTuple):
     """The value that the mask has at valid pixels."""
 
 
-def extras_of(page: Any, is_georeferenced: bool) -> Extras:
-    """It may read the pixels, since they alone tell a mask from a band."""
+def extras_of(page: Any, is_georeferenced: bool, as_picture: bool, opaque_levels: set[float]) -> Extras:
+    """It may read the pixels, since they alone tell a mask from a band.
+
+    GDAL tags any fourth band of bytes as alpha, so on a map the tag does not settle it. `as_picture` takes a
+    mask with soft edges, as an orthophoto has, for transparency.
+    """
     places = tuple(range(colour_model(page)[0], page.samplesperpixel))
     if not places:
         return Extras()
@@ -38,8 +43,10 @@ def extras_of(page: Any, is_georeferenced: bool) -> Extras:
     untagged_alpha = not page.extrasamples and page.photometric not in GREYS
     if len(places) == 1 and not is_georeferenced and (alphas or untagged_alpha):
         return Extras(alpha=places[0])
-    if alphas and (opaque := _opaque_level(page, alphas[0])):
+    if alphas and (opaque := _opaque_level(page, alphas[0], opaque_levels)):
         return Extras(tuple(place for place in places if place != alphas[0]), mask=alphas[0], opaque=opaque)
+    if as_picture and len(places) == len(alphas) == 1 and _is_mostly_opaque(page, alphas[0]):
+        return Extras(alpha=alphas[0])
     return Extras(places)
 
 
@@ -48,19 +55,31 @@ def full_scale_of_page(page: Any) -> float:
     return float(2**page.bitspersample - 1) if packed else full_scale_of(page.dtype)
 
 
-def _opaque_level(page: Any, place: int) -> float:
-    """Return the value of opaque pixels if this sample holds only that and 0, and otherwise 0."""
+def _opaque_level(page: Any, place: int, opaque: set[float]) -> float:
+    """Return the one of these levels that the sample holds beside 0, or 0 if it holds any other value."""
+    for alpha in _blocks_of(page, place):
+        opaque = {level for level in opaque if ((alpha == 0) | (alpha == level)).all()}
+        if not opaque:
+            return 0
+    return max(opaque)
+
+
+def _is_mostly_opaque(page: Any, place: int) -> bool:
+    """Whether most of what can be seen is fully opaque, as no band of data is."""
+    white, opaque, seen = full_scale_of_page(page), 0, 0
+    for alpha in _blocks_of(page, place):
+        opaque += int(np.count_nonzero(alpha == white))
+        seen += int(np.count_nonzero(alpha))
+    return opaque > seen / 2
+
+
+def _blocks_of(page: Any, place: int) -> Iterator[np.ndarray]:
+    """Decode one sample, a strip or a tile at a time."""
     check_pixels(page)
-    # GDAL's tools may write 255 for opaque in a band of any type.
-    opaque = {full_scale_of_page(page), 255.0}
     apart = page.shaped[0] > 1
     for block, (plane, _, top, left, _), _ in page.segments(maxworkers=1, buffersize=1 << 22):
         if block is not None and plane == place * apart:
-            alpha = block[0, : page.imagelength - top, : page.imagewidth - left, 0 if apart else place]
-            opaque = {level for level in opaque if ((alpha == 0) | (alpha == level)).all()}
-            if not opaque:
-                return 0
-    return max(opaque)
+            yield block[0, : page.imagelength - top, : page.imagewidth - left, 0 if apart else place]
 
 
 def nodata_of(page: Any) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import FILETYPE
+from tifffile import COMPRESSION, FILETYPE
 
 from convtool.errors import ConvtoolError
 from convtool.files.decoders.tiff_damage import check_pixels, check_tags
@@ -79,7 +79,25 @@ def read_pixels(page: Any, place: int = 0) -> np.ndarray:
     else:
         stored = page.asarray()
     planes = stored.reshape(page.shaped)[:, 0]
+    if page.compression == COMPRESSION.LERC and page.dtype.kind == "f":
+        _restore_nan(page, planes)
     return np.asarray(planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0))
+
+
+def _restore_nan(page: Any, planes: np.ndarray) -> None:
+    """LERC stores NaN as a mask beside the values. tifffile leaves the mask out, and gives 0 in its place."""
+    from imagecodecs import lerc_decode
+
+    for coded, number in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+        values, valid = lerc_decode(coded, masks=True) if coded else (None, None)
+        if values is None or valid is None:
+            continue
+        if valid.ndim == 3:  # Samples that each have their own mask are stored one after another.
+            values, valid = np.moveaxis(values, 0, -1), np.moveaxis(valid, 0, -1)
+        _, (plane, _, top, left, _), _ = page.decode(None, number)
+        block = planes[plane, top : top + len(valid), left : left + valid.shape[1]]
+        restored = np.where(np.atleast_3d(valid), np.atleast_3d(values), np.nan)
+        block[:] = restored[: block.shape[0], : block.shape[1]]
 
 
 def _three_byte_integers(page: Any) -> np.ndarray:

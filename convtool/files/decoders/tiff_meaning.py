@@ -9,7 +9,7 @@ from convtool.calibration import Band, Items
 from convtool.channels import PICTURE, Channels
 from convtool.files import gdal_notes
 from convtool.files.decoders.gdal_sidecars import GdalSidecars
-from convtool.files.decoders.tiff_bands import GREYS, Extras, extras_of, nodata_of
+from convtool.files.decoders.tiff_bands import ALPHAS, GREYS, Extras, extras_of, full_scale_of_page, nodata_of
 from convtool.files.decoders.tiff_colours import colour_model
 from convtool.files.georeferencing import TAG_TYPES
 from convtool.files.measurement import Measurement
@@ -62,10 +62,18 @@ def _georeferencing(page: Any, sidecars: GdalSidecars) -> Items:
     )
 
 
-def meaning_of(page: Any, sidecars: GdalSidecars) -> Meaning:
-    """This may read the pixels, so the page's size must be known to be within limits."""
+def meaning_of(page: Any, sidecars: GdalSidecars, as_picture: bool, is_format_1: bool) -> Meaning:
+    """This may read the pixels, so the page's size must be known to be within limits.
+
+    A model in format 1 must see what it was trained on: a display table's colours, and the same bands.
+    """
     file, georeferencing = page.parent, _georeferencing(page, sidecars)
-    extras = extras_of(page, is_georeferenced=bool(georeferencing))
+    is_placed = any(code in page.tags for code in TAG_TYPES) if is_format_1 else bool(georeferencing)
+    # GDAL's tools may write 255 for opaque in a band of any type.
+    opaque_levels = {full_scale_of_page(page)}
+    if page.dtype.kind == "f" or not is_format_1:
+        opaque_levels.add(255)
+    extras = extras_of(page, is_placed, as_picture, opaque_levels)
     notes = sidecars.notes(
         gdal_notes.read_notes(str(page.tags.valueof(gdal_notes.TAG, "")), page.samplesperpixel)
     )
@@ -74,10 +82,14 @@ def meaning_of(page: Any, sidecars: GdalSidecars) -> Meaning:
     if file.is_imagej and bands == (Band(),):
         bands = (_imagej_band(page),)
 
-    has_units = georeferencing or file.is_imagej or file.is_ome or any(band.is_scaled for band in bands)
-    is_photo = page.photometric == PHOTOMETRIC.RGB and page.dtype == np.uint8 and not extras.bands
+    is_rgba = page.samplesperpixel == 4 and all(kind in ALPHAS for kind in page.extrasamples)
+    is_photo = (
+        page.photometric == PHOTOMETRIC.RGB and page.dtype == np.uint8 and (is_rgba or not extras.bands)
+    )
+    is_from_instrument = bool(georeferencing) or file.is_imagej or file.is_ome
+    has_units = any(band.is_scaled for band in bands) or (is_from_instrument and not is_photo)
     measurement = None
-    if has_units and page.photometric in DISPLAYS and not is_photo:
+    if has_units and page.photometric in DISPLAYS and not is_format_1:
         palette = (
             b"" if page.colormap is None or len(bands) > 1 else page.colormap.astype(np.uint16).tobytes()
         )

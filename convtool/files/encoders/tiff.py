@@ -77,7 +77,7 @@ class TiffOutput:
     def write_pictures(self, stack: Stack, first: Picture, others: Iterable[Picture]) -> None:
         channels, calibration = first.channels, first.channels.calibration
         page = self._page(first)
-        options = self._colour_options(first, page)
+        options = self._colour_options(first, page, stack)
         if first.full_scale != full_scale_of(page.dtype):
             options["bitspersample"] = int(first.full_scale).bit_length()
         elif calibration.coding == "compressed" and not self.truncate:
@@ -103,7 +103,7 @@ class TiffOutput:
                 valid, photometric="mask", subfiletype=4, compression="zlib", metadata=None, software=""
             )
 
-    def _colour_options(self, picture: Picture, page: np.ndarray) -> dict[str, Any]:
+    def _colour_options(self, picture: Picture, page: np.ndarray, stack: Stack) -> dict[str, Any]:
         """Say what the page's samples are, and how a viewer should show them."""
         count, calibration = picture.samples.shape[1], picture.channels.calibration
         colours = 3 if picture.channels.kind == "colour" or calibration.starts_with_rgb else 1
@@ -120,6 +120,8 @@ class TiffOutput:
             return options
         if measurement.display == "miniswhite":
             options["photometric"] = "miniswhite"
+        if "LUTs" in stack.display and stack.channel_count > 1:
+            return options  # Each channel has its own table, and tifffile writes no composite with a palette.
         # ImageJ spreads its table over any range of values. Elsewhere a palette is for the values as stored.
         if measurement.palette and self.dialect == "imagej" and measurement.colormap.shape[1] == 256:
             options["colormap"] = measurement.colormap
