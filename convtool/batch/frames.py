@@ -15,18 +15,19 @@ from convtool.engine.result import Result
 from convtool.engine.workers import Workers
 from convtool.files import loading
 from convtool.files.encoders import table
-from convtool.files.encoders.photos import write_photo
 from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.render.choosing import chosen
 from convtool.render.output import write_result
 from convtool.render.overlay import overlaid
-from convtool.render.picture_storage import Target, loses_digits
 from convtool.render.scale import settled_rule
 from convtool.render.style import Style
 
 
 def write_picture(files: Files, source: OpenInput, frame: int, picture: Picture, workers: Workers) -> Outcome:
+    from convtool.files.encoders.photos import write_photo  # Only `apply` needs these.
+    from convtool.render.picture_storage import Target, loses_digits
+
     ((wanted, (path,)),), recipe = files.outputs, files.recipe
     is_rounded = loses_digits(loading.with_nodata(picture, recipe.loading))
     target = Target(wanted.format, recipe.keep_metadata, loses_digits=is_rounded)

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from convtool.batch.recipe import Recipe
 from convtool.engine.maps import Maps
@@ -16,8 +17,10 @@ from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
 from convtool.models.network import Network
 from convtool.models.volumes import fitted_to_volume
-from convtool.render.picture import PictureFilter
-from convtool.render.picture_storage import Target
+
+if TYPE_CHECKING:
+    from convtool.render.picture import PictureFilter
+    from convtool.render.picture_storage import Target
 
 Volume = tuple[int, ...]  # These are the frames of one channel at one time, from the first slice to the last.
 
@@ -68,7 +71,7 @@ class OpenInput:
                 self._models[volume] = self.recipe.model.for_volume(slices)
             return self._models[volume]
 
-    def filtered(self, frame: int, picture: Picture, target: Target, workers: Workers) -> Picture:
+    def filtered(self, frame: int, picture: Picture, target: "Target", workers: Workers) -> Picture:
         """Give what `apply` makes of this frame, whose decoded picture is passed in."""
         applying = self._filter(picture, target)
         if (volume := self.volume(frame)) is None:
@@ -86,6 +89,8 @@ class OpenInput:
                 ]
         return applying.result(workers, self._networks[volume])
 
-    def _filter(self, picture: Picture, target: Target) -> PictureFilter:
+    def _filter(self, picture: Picture, target: "Target") -> "PictureFilter":
+        from convtool.render.picture import PictureFilter  # Only `apply` needs it.
+
         assert isinstance(self.recipe.model, Blueprint)
         return PictureFilter(self.recipe.model, picture, self.recipe.loading, target)

@@ -13,7 +13,6 @@ from convtool.files.stamp import Stamp, checksum
 from convtool.models.blueprint import Blueprint
 from convtool.models.model import Model
 from convtool.render.choosing import file_numbers
-from convtool.render.picture import network_for, one_channel
 from convtool.render.style import Style
 
 TINY_FILE_BYTES = 16_000
@@ -83,6 +82,8 @@ class Recipe(NamedTuple):
     def check(self, form: Form) -> int:
         """That such an input fits. Returns about how many bytes the work needs beside the decoded input."""
         if isinstance(self.model, Blueprint) and self.gives_picture:
+            from convtool.render.picture import network_for, one_channel  # Only `apply` needs these.
+
             network_for(self.model, form)
             return self.model.check(*one_channel(form))
         for wanted in self.wanted if self.style.maps and not self.shows_stages else ():

@@ -1,7 +1,7 @@
 """What the rest of convtool asks of a network, ours or a trained one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from convtool.engine.workers import SERIAL
 from convtool.errors import unknown
 from convtool.files.preparing import Loading
 from convtool.layers.layer import Cost, Layer, Window
-from convtool.models.mask_labels import MaskReading
 from convtool.terms import Pair, Shape
+
+if TYPE_CHECKING:
+    from convtool.models.mask_labels import MaskReading
 
 
 class Field(NamedTuple):
@@ -58,7 +60,7 @@ class Model:
     """Whether it has random or trained weights, which are made for pixels from 0 to 1."""
     labels: Sequence[str] = ()
     """The classes' names, where the model knows them."""
-    masks: MaskReading | None = None
+    masks: "MaskReading | None" = None
     """How its masks were read, if convtool trained it on masks."""
 
     def names(self) -> list[str]:

@@ -13,6 +13,7 @@ from conftest import CAT, DATA, pixels
 from PIL import Image
 
 import convtool
+from convtool.files.decoders import jpeg
 
 CASES = DATA / "cases"
 PHOTO = pixels(CAT)[100:164, 200:296]
@@ -122,6 +123,12 @@ RAW = {
 LAST_FRAMES = {"mpo": 1, "tiff one header": 4}
 
 
+@pytest.fixture(params=["alone", "in a batch"])
+def either_check(request, monkeypatch):
+    """A JPEG is checked in one of two ways, by how many have been decoded."""
+    monkeypatch.setattr(jpeg, "FEW_PICTURES", 0 if request.param == "in a batch" else 10**9)
+
+
 def load(content, frame=0):
     Path("x").write_bytes(content)
     return convtool.load("x", frame=frame)
@@ -164,11 +171,13 @@ def test_a_zeroed_tail(name, rng, capfd):
 
 
 @pytest.mark.parametrize("name", JPEGS)
+@pytest.mark.usefixtures("either_check")
 def test_a_jpeg_that_was_cut_and_then_closed(name, rng):
     content = JPEGS[name]()
     assert misread(name, content, {lost: content[:-lost] + b"\xff\xd9" for lost in tails(content, rng)}) == []
 
 
+@pytest.mark.usefixtures("either_check")
 def test_a_progressive_jpeg_without_its_last_scans():
     content = JPEGS["jpeg progressive"]()
     starts = [at for at in range(len(content)) if content.startswith(b"\xff\xda", at)]
@@ -184,6 +193,7 @@ def test_a_flipped_bit_in_a_png(name, rng):
     assert misread(name, content, flipped) == []
 
 
+@pytest.mark.usefixtures("either_check")
 def test_a_zeroed_sector_in_a_jpeg():
     content = (CAT.parent / "coffee.jpg").read_bytes()
     with pytest.raises(convtool.ConvtoolError, match="damaged JPEG"):
@@ -196,6 +206,7 @@ def test_the_command_names_the_damage(cli, name):
 
 
 @pytest.mark.parametrize("name", JPEGS)
+@pytest.mark.usefixtures("either_check")
 def test_harmless_flaws_in_a_jpeg(name):
     content = JPEGS[name]()
     flawed = [with_stray_bytes(content), content + bytes(99), content.replace(b"JFIF\0\1", b"JFIF\0\7")]
@@ -233,6 +244,7 @@ def test_a_picture_that_ends_flat_is_whole(kind, options, level):
 
 @pytest.mark.parametrize("name", ["jpeg", "jpeg grey", "jpeg progressive", "jpeg restarts"])
 @pytest.mark.parametrize("is_logging", [True, False])
+@pytest.mark.usefixtures("either_check")
 def test_a_jpeg_that_lost_or_repeats_some_bytes(name, is_logging, caplog):
     content = JPEGS[name]()
     at = len(content) - 400
@@ -247,6 +259,7 @@ def test_a_jpeg_that_lost_or_repeats_some_bytes(name, is_logging, caplog):
     "options", [{"subsampling": 0}, {"subsampling": 1}, {"keep_rgb": True}, {"progressive": True}]
 )
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (9, 1), (33, 18)])
+@pytest.mark.usefixtures("either_check")
 def test_a_jpeg_has_pillows_pixels(options, size):
     Image.fromarray(PHOTO[: size[0], : size[1]]).save("x.jpg", **options)
     with Image.open("x.jpg") as image:
@@ -260,3 +273,22 @@ def test_pngs_that_convtool_puts_together_from_chunks(cli):
     np.testing.assert_array_equal(cli.maps("convert", path, "--frame", 1, "--divide-by", 1)[0], expected)
     cli("filter", CAT, "--cmap", "viridis", "-o", "coloured.png"), cli("filter", CAT, "-o", "grey.png")
     np.testing.assert_array_equal(cli.maps("pool", "coloured.png"), cli.maps("pool", "grey.png"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"subsampling": 0}, {"subsampling": 1}, {"optimize": True}, {"progressive": True}]
+    + [{"restart_marker_blocks": blocks} for blocks in (1, 5, 999)]
+    + [{"restart_marker_rows": 1}],
+)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.usefixtures("either_check")
+def test_a_whole_jpeg_is_spared_the_slow_examination(monkeypatch, options, mode):
+    monkeypatch.setattr(jpeg, "decode_whole", None)
+    monkeypatch.setattr(jpeg, "LARGE_PIXELS", 100_000)
+    for height, width in [(300, 451), (64, 96), (33, 18)]:
+        with Image.open(CAT) as cat:
+            cat.convert(mode).crop((0, 0, width, height)).save("x.jpg", **options)
+        with Image.open("x.jpg") as image:
+            loaded = convtool.load("x.jpg", divide_by=1)[0].transpose(1, 2, 0)
+            np.testing.assert_array_equal(loaded, image.convert("RGB"))

@@ -1,23 +1,28 @@
-"""JPEG. A flawless file is decoded once. Any other is examined more slowly, to tell damage from quirks."""
+"""JPEG. The usual kinds have a quick check for damage. What fails it is examined more slowly."""
 
 import struct
-from itertools import takewhile
+from collections.abc import Callable
+from itertools import count
+from typing import Any
 
 import numpy as np
+from imagecodecs import jpeg8_decode
 
 from convtool.calibration import Calibration, Private
+from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
 from convtool.files import iptc
 from convtool.files.decoders.colours import from_cmyk
+from convtool.files.decoders.jpeg_overrun import ends_with_its_pixels
 from convtool.files.decoders.jpeg_segments import (
     FRAME_HEADERS,
     PROGRESSIVE,
     SCAN,
+    Segment,
     check_progression,
     decode_whole,
     segments,
 )
-from convtool.files.decoders.jpeg_warnings import decode_if_flawless
 from convtool.files.decoders.pillow import PillowDecoder
 from convtool.files.exif import (
     EXIF_HEADER,
@@ -31,8 +36,12 @@ from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
 APP0, APP1, APP2, APP13, APP14, COMMENT = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xFE
-DCT_WITH_HUFFMAN = (0xC0, 0xC1, 0xC2)
+SEQUENTIAL_HUFFMAN, PROGRESSIVE_HUFFMAN = (0xC0, 0xC1), 0xC2
+LARGE_PIXELS = 1 << 20  # From this size on, a picture is checked on a second thread while it is decoded.
+FEW_PICTURES = 8
 SAMPLINGS = {0x22: "420", 0x21: "422"}  # by how many luma samples share one of colour, across and down
+
+_small_pictures = count()
 
 
 class Jpeg(PillowDecoder):
@@ -88,7 +97,14 @@ class Jpeg(PillowDecoder):
 class _Frame:
     def __init__(self, content: bytes) -> None:
         self.content = content
-        self.parts = parts = list(takewhile(lambda part: part.marker != SCAN, segments(content)))
+        self.parts = parts = list[Segment]()
+        for part in segments(content):
+            if part.marker == SCAN:
+                self.samples_in_first_scan = content[part.start]
+                break
+            parts.append(part)
+        else:
+            raise ValueError("it has no pixels")
         header = next((part for part in parts if part.marker in FRAME_HEADERS), None)
         if header is None:
             raise ValueError("it has no frame header")
@@ -117,18 +133,33 @@ class _Frame:
     def pixels(self) -> np.ndarray:
         if self.header.marker in PROGRESSIVE:
             check_progression(self.content, self.samples)
-        if self._is_usual_kind():
-            pixels = decode_if_flawless(self.content, self.height, self.width, self.samples, self.sampling)
-            if pixels is not None:
-                return pixels
-        # The file is damaged, or of a rare kind, or has a harmless flaw such as stray bytes.
-        from imagecodecs import jpeg8_decode
+        pixels = self._if_plainly_whole() if self.bits == 8 and self.samples != 4 else None
+        # Without them, the file is damaged, or of a rare kind, or has a harmless flaw such as stray bytes.
+        return decode_whole(self.content, jpeg8_decode) if pixels is None else pixels
 
-        return decode_whole(self.content, jpeg8_decode)
+    def _if_plainly_whole(self) -> np.ndarray | None:
+        """Decode it with the quicker of two checks for damage, which give the same pixels."""
+        is_large = self.height * self.width >= LARGE_PIXELS
+        # libtiff is quicker for each small colour picture, but its import pays only in a batch.
+        is_one_of_many = not is_large and self.samples == 3 and next(_small_pictures) >= FEW_PICTURES
+        is_sequential = self.header.marker in SEQUENTIAL_HUFFMAN
+        suits_libtiff = self.header.marker == PROGRESSIVE_HUFFMAN or (is_sequential and is_one_of_many)
+        if suits_libtiff and not self._is_rgb():
+            from convtool.files.decoders.jpeg_warnings import decode_if_flawless
 
-    def _is_usual_kind(self) -> bool:
-        """Whether it is 8-bit grey or YCbCr. Either of two marks says that three components are RGB."""
+            return decode_if_flawless(self.content, self.height, self.width, self.samples, self.sampling)
+        if not is_sequential or self.samples_in_first_scan != self.samples:
+            return None
+        tasks: list[Callable[[], Any]] = [
+            lambda: jpeg8_decode(self.content),
+            lambda: ends_with_its_pixels(self.content, self.header, self.parts),
+        ]
+        pixels, is_whole = Workers(2 if is_large else 1).map(lambda task: task(), tasks)
+        # libjpeg makes up an end marker where there is none.
+        has_end = self.content.rfind(b"\xff\xd9") > self.parts[-1].stop
+        return np.asarray(pixels) if is_whole and has_end else None
+
+    def _is_rgb(self) -> bool:
+        """Either of two marks says that the components are red, green and blue, and not YCbCr."""
         named_rgb = self.content[self.header.start + 6 : self.header.stop : 3] == b"RGB"
-        adobe_rgb = any(body[6:7] == b"\0" for body in self.bodies(APP14, b"Adobe"))
-        is_grey_or_ycbcr = self.samples == 1 or (self.samples == 3 and not named_rgb and not adobe_rgb)
-        return self.bits == 8 and self.header.marker in DCT_WITH_HUFFMAN and is_grey_or_ycbcr
+        return named_rgb or any(body[6:7] == b"\0" for body in self.bodies(APP14, b"Adobe"))

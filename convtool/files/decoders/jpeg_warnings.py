@@ -1,8 +1,8 @@
 """Decode a JPEG once, and learn whether libjpeg found anything wrong with it.
 
-libjpeg only warns of damage, and carries on with grey or shifted blocks. Pillow and imagecodecs' JPEG decoder
-both discard those warnings, but libtiff logs them. So the JPEG is handed to libtiff as the one strip of a
-TIFF.
+libjpeg only warns of damage. imagecodecs' JPEG decoder discards those warnings, but libtiff logs them, so the
+JPEG is handed to libtiff as the one strip of a TIFF. That takes more memory than `jpeg_overrun` does, but
+only one pass, and it covers every scan of a progressive file.
 """
 
 import logging
