@@ -93,6 +93,7 @@ def small_strips(monkeypatch):
 
     def shrink(size):
         monkeypatch.setattr(maps, "STRIP_BYTES", size)
+        monkeypatch.setattr(applying, "STRIP_BYTES", size)  # It holds its own copy, from its import.
         monkeypatch.setattr(applying, "LARGEST_STRIP_BYTES", 5 * size)
 
     return shrink

@@ -157,7 +157,9 @@ def test_the_profile_stays_and_private_metadata_goes(kind):
         with Image.open(f"x_apply.{kind}") as image:
             assert (image.size, image.info["icc_profile"]) == ((300, 451), profile)
             assert kind == "webp" or image.info["dpi"] == pytest.approx((150, 300), abs=0.1)
-        np.testing.assert_allclose(convtool.load(f"x_apply.{kind}"), convtool.load(f"x.{kind}"), atol=0.2)
+        levels_apart = 255 * abs(convtool.load(f"x_apply.{kind}") - convtool.load(f"x.{kind}"))
+        # Only the lossy formats may change a pixel, by coding it again.
+        assert levels_apart.mean() < 2 if kind in ("jpg", "webp") else not levels_apart.any()
 
 
 def test_a_logo_gets_a_soft_edge_and_no_fringe():

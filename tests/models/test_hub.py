@@ -157,7 +157,7 @@ def test_a_malformed_name_is_refused(cli, name):
 
 @pytest.mark.parametrize(
     ("options", "layer", "target", "within"),
-    [([], "layer4", 285, 0.01), (["--class", "tabby", "--layer", "layer4.0"], "layer4.0", 281, 0.02)],
+    [([], "layer4", 285, 0.002), (["--class", "tabby", "--layer", "layer4.0"], "layer4.0", 281, 0.02)],
 )
 def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target, within):
     """At an inner layer, the differences step over the corners of later ReLUs."""
