@@ -284,6 +284,8 @@ def test_nan_in_lerc_is_missing(rng, coding, layout, bands, interleave, is_share
     np.copyto(values, np.nan, where=rng.random((1 if is_shared else bands, 35, 40)) < 0.2)
     values[:, :16, :16], values[:, 16:32] = np.nan, 1
     raster(values, nodata=np.nan, compress=coding, interleave=interleave, **layout)
+    if not np.array_equal(in_units("in.tif"), values, equal_nan=True):
+        pytest.skip("this GDAL does not read back the NaN that it wrote")
     np.testing.assert_array_equal(convtool.load("in.tif")[0, :bands], values)
 
 
@@ -314,3 +316,19 @@ def test_a_model_in_format_1_still_gets_an_alpha_of_255_as_a_band():
         for path in (RASTERS / "alpha255_16bit.tif", "bands.tif")
     )
     assert np.isfinite(masked).all() and masked.tolist() == bands.tolist()
+
+
+@pytest.mark.parametrize("net", ["median:3", "conv:sharpen", "threshold:20,binary"])
+def test_a_stack_whose_tags_are_only_on_its_first_page(rng, net):
+    stored = rng.integers(1, 99, (5, 8, 9), np.uint16)
+    stored[:, 2, 2] = 0
+    notes = '<GDALMetadata><Item name="SCALE" sample="0" role="scale">0.5</Item></GDALMetadata>'
+    place = [(33550, "d", 3, (1, 1, 0), True), (33922, "d", 6, (0, 0, 0, 5, 5, 0), True)]
+    tifffile.imwrite(
+        "stack.tif", stored, extratags=[*place, (42112, "s", 0, notes, True), (42113, "s", 0, "0", True)]
+    )
+    run("apply", "stack.tif", "--net", net, out="stack_out.tif")
+    for frame, page in enumerate(stored):
+        expected = in_units(run("apply", raster(page[None], [0.5], nodata=0), "--net", net))[0]
+        np.testing.assert_array_equal(convtool.load("stack_out.tif", frame=frame)[0, 0], expected)
+        np.testing.assert_array_equal(in_units(f"GTIFF_DIR:{frame + 1}:stack_out.tif")[0], expected)

@@ -123,7 +123,10 @@ class Tiff(PillowDecoder):
     def _meaning(self, page: Any) -> Meaning:
         if page.index not in self.meanings:
             is_format_1 = self.arrays is not None and self.arrays.is_format_1
-            self.meanings[page.index] = meaning_of(page, self._beside(page), self.as_picture, is_format_1)
+            first_is_placed = page.index > 0 and bool(self._meaning(self.file.pages.first).georeferencing)
+            self.meanings[page.index] = meaning_of(
+                page, self._beside(page), first_is_placed, self.as_picture, is_format_1
+            )
         return self.meanings[page.index]
 
     def _beside(self, page: Any) -> GdalSidecars:

@@ -11,7 +11,7 @@ from convtool.files import gdal_notes
 from convtool.files.decoders.gdal_sidecars import GdalSidecars
 from convtool.files.decoders.tiff_bands import ALPHAS, GREYS, Extras, extras_of, full_scale_of_page, nodata_of
 from convtool.files.decoders.tiff_colours import colour_model
-from convtool.files.georeferencing import TAG_TYPES
+from convtool.files.georeferencing import NODATA_TAG, TAG_TYPES
 from convtool.files.measurement import Measurement
 
 DISPLAYS: dict[int, Literal["minisblack", "miniswhite", "palette"]] = {
@@ -62,9 +62,23 @@ def _georeferencing(page: Any, sidecars: GdalSidecars) -> Items:
     )
 
 
-def meaning_of(page: Any, sidecars: GdalSidecars, as_picture: bool, is_format_1: bool) -> Meaning:
+def _page_with(code: int, page: Any) -> Any:
+    """Give the page whose tag holds for this one. A stack may have its tags only on the first page."""
+    file = page.parent
+    is_stack = file.is_imagej or file.is_ome or file.is_shaped
+    return (
+        file.pages.first
+        if code not in page.tags and is_stack and page.hash == file.pages.first.hash
+        else page
+    )
+
+
+def meaning_of(
+    page: Any, sidecars: GdalSidecars, first_is_placed: bool, as_picture: bool, is_format_1: bool
+) -> Meaning:
     """This may read the pixels, so the page's size must be known to be within limits.
 
+    `first_is_placed` says that the file's first page is georeferenced, which holds for all its pages.
     A model in format 1 must see what it was trained on: a display table's colours, and the same bands.
     """
     file, georeferencing = page.parent, _georeferencing(page, sidecars)
@@ -74,9 +88,8 @@ def meaning_of(page: Any, sidecars: GdalSidecars, as_picture: bool, is_format_1:
     if page.dtype.kind == "f" or not is_format_1:
         opaque_levels.add(255)
     extras = extras_of(page, is_placed, as_picture, opaque_levels)
-    notes = sidecars.notes(
-        gdal_notes.read_notes(str(page.tags.valueof(gdal_notes.TAG, "")), page.samplesperpixel)
-    )
+    xml = str(_page_with(gdal_notes.TAG, page).tags.valueof(gdal_notes.TAG, ""))
+    notes = sidecars.notes(gdal_notes.read_notes(xml, page.samplesperpixel))
     colours = colour_model(page)[0]
     bands = tuple(notes.bands[sample] for sample in (*range(colours), *extras.bands))
     if file.is_imagej and bands == (Band(),):
@@ -86,7 +99,7 @@ def meaning_of(page: Any, sidecars: GdalSidecars, as_picture: bool, is_format_1:
     is_photo = (
         page.photometric == PHOTOMETRIC.RGB and page.dtype == np.uint8 and (is_rgba or not extras.bands)
     )
-    is_from_instrument = bool(georeferencing) or file.is_imagej or file.is_ome
+    is_from_instrument = bool(georeferencing) or first_is_placed or file.is_imagej or file.is_ome
     has_units = any(band.is_scaled for band in bands) or (is_from_instrument and not is_photo)
     measurement = None
     if has_units and page.photometric in DISPLAYS and not is_format_1:
@@ -105,7 +118,9 @@ def meaning_of(page: Any, sidecars: GdalSidecars, as_picture: bool, is_format_1:
         measurement,
         georeferencing,
         notes.items,
-        nodata_of(page) if noted_nodata is None else noted_nodata,
+        nodata_of(page if is_format_1 else _page_with(NODATA_TAG, page))
+        if noted_nodata is None
+        else noted_nodata,
         orientation_of(page, sidecars),
     )
 

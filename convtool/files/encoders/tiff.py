@@ -239,4 +239,9 @@ def _as_bytes(arrays: Iterable[np.ndarray]) -> Iterator[bytes]:
 
 
 def _text_tags(texts: dict[int, str]) -> list[Tag]:
-    return [(code, "s", 0, text.encode(), True) for code, text in texts.items() if text]
+    """GDAL reads each page alone, so its tags are written on every one, and the others only on the first."""
+    return [
+        (code, "s", 0, text.encode(), code not in (NODATA_TAG, gdal_notes.TAG))
+        for code, text in texts.items()
+        if text
+    ]
