@@ -280,12 +280,12 @@ def test_uncompressed_tiles_that_are_cut_are_named(cli):
 @pytest.mark.parametrize(("bands", "interleave"), [(1, "band"), (2, "band"), (2, "pixel")])
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_nan_in_lerc_is_missing(rng, coding, layout, bands, interleave, is_shared):
+    if interleave == "pixel" and not is_shared and not rasterio.env.GDALVersion.runtime().at_least("3.10"):
+        pytest.skip("this GDAL loses values where interleaved bands have NaN in different places")
     values = rng.random((bands, 35, 40), np.float32)
     np.copyto(values, np.nan, where=rng.random((1 if is_shared else bands, 35, 40)) < 0.2)
     values[:, :16, :16], values[:, 16:32] = np.nan, 1
     raster(values, nodata=np.nan, compress=coding, interleave=interleave, **layout)
-    if not np.array_equal(in_units("in.tif"), values, equal_nan=True):
-        pytest.skip("this GDAL does not read back the NaN that it wrote")
     np.testing.assert_array_equal(convtool.load("in.tif")[0, :bands], values)
 
 
