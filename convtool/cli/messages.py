@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import RLock
+from typing import Any
 
 from convtool.errors import ConvtoolError
 
@@ -32,3 +34,12 @@ def line(message: str) -> str:
 
 def complain(message: str) -> None:
     print(line(message), file=sys.stderr, flush=True)
+
+
+def progress_bar(**settings: Any) -> Any:
+    """Make a tqdm bar that clears itself at the end."""
+    from tqdm import tqdm
+
+    # Its usual lock is one for processes, which Python 3.14 and later report as leaked after Ctrl-C.
+    tqdm.set_lock(RLock())
+    return tqdm(leave=False, **settings)

@@ -14,7 +14,7 @@ from convtool.batch.plan import outputs_of
 from convtool.batch.recipe import Job, Recipe
 from convtool.batch.resume import check_existing
 from convtool.batch.tables import tabulated
-from convtool.cli.messages import FAILED, complain, line
+from convtool.cli.messages import FAILED, complain, line, progress_bar
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, describe
 from convtool.files.stamp import PLACES
@@ -95,10 +95,8 @@ def report(outcomes: Iterable[Outcome], recipe: Recipe, jobs: Sequence[Job], opt
 
 
 def _progress_bar(total: int) -> Any:
-    from tqdm import tqdm
-
     columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    return tqdm(total=total, unit=" images", leave=False, file=sys.stderr, ncols=columns - 1, nrows=24)
+    return progress_bar(total=total, unit=" images", file=sys.stderr, ncols=columns - 1, nrows=24)
 
 
 def _record(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import click
 from convtool import grammar
 from convtool.cli import labelled, options
 from convtool.cli.help import GroupedHelp
-from convtool.cli.messages import as_failure, complain, printable
+from convtool.cli.messages import as_failure, complain, printable, progress_bar
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, listing
 from convtool.models.table import layers_help
@@ -139,8 +139,6 @@ def _stopping_gently(training: "Training") -> Iterator[None]:
 
 
 def _follow(lesson: "Lesson", given: Options) -> None:
-    from tqdm import tqdm
-
     from convtool.cores import usable_cores
 
     training, pace, is_told = lesson.training, lesson.training.pace, not (given["quiet"] or given["json"])
@@ -150,7 +148,7 @@ def _follow(lesson: "Lesson", given: Options) -> None:
         _say(f"training on {len(training.training.items):,} samples, and validating on {held:,}")
         _say(f"batches of {pace.batch_size}, at a learning rate of up to {pace.learning_rate:.2g}")
     steps, is_hidden = pace.steps, given["quiet"] or not sys.stderr.isatty()
-    with tqdm(total=steps, unit="step", leave=False, disable=is_hidden) as bar:
+    with progress_bar(total=steps, unit="step", disable=is_hidden) as bar:
         for epoch in training.run(given["jobs"] or usable_cores(), bar.update):
             bar.clear()
             if given["json"]:
