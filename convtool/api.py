@@ -14,6 +14,8 @@ from convtool import grammar, limits
 from convtool.banks.bank import from_array as bank_from_array
 from convtool.channels import Channels
 from convtool.cores import usable_cores
+from convtool.drawing.output import write_result
+from convtool.drawing.style import Style
 from convtool.engine.maps import STRIP_BYTES, byte_count, from_array
 from convtool.engine.result import Result
 from convtool.engine.session import as_guest
@@ -27,11 +29,9 @@ from convtool.files.nodata_text import typed_nodata
 from convtool.files.picture import Picture, from_bare_array, require_real
 from convtool.files.preparing import Loading
 from convtool.files.sidecars import remove_outdated
-from convtool.models.blueprint import Blueprint, Step, step
-from convtool.models.choice import choose_model
-from convtool.models.model import Model
-from convtool.render.output import write_result
-from convtool.render.style import Style
+from convtool.network.blueprint import Blueprint, Step, step
+from convtool.network.choice import choose_model
+from convtool.network.model import Model
 from convtool.terms import (
     ALPHA_RULES,
     DEFAULT_GAP,

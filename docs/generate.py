@@ -14,7 +14,7 @@ import click
 from PIL import Image
 
 from convtool.cli.commands import convtool
-from convtool.models.table import LAYERS
+from convtool.network.table import LAYERS
 
 DOCS = Path(__file__).parent
 WIDEST = 1600

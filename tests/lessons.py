@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from convtool.models.text import read_network
+from convtool.network.text import read_network
 from convtool.training import chain
 from convtool.training.loss import cross_entropy
 

@@ -10,6 +10,11 @@ from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Wanted
 from convtool.batch.writing import Files
+from convtool.drawing.choosing import chosen
+from convtool.drawing.grids.overlay import overlaid
+from convtool.drawing.output import write_result
+from convtool.drawing.scale import settled_rule
+from convtool.drawing.style import Style
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.engine.workers import Workers
@@ -17,16 +22,11 @@ from convtool.files import loading
 from convtool.files.encoders import table
 from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
-from convtool.render.choosing import chosen
-from convtool.render.output import write_result
-from convtool.render.overlay import overlaid
-from convtool.render.scale import settled_rule
-from convtool.render.style import Style
 
 
 def write_picture(files: Files, source: OpenInput, frame: int, picture: Picture, workers: Workers) -> Outcome:
     from convtool.files.encoders.photos import write_photo  # Only `apply` needs these.
-    from convtool.render.picture_storage import Target, loses_digits
+    from convtool.pictures.storage import Target, loses_digits
 
     ((wanted, (path,)),), recipe = files.outputs, files.recipe
     is_rounded = loses_digits(loading.with_nodata(picture, recipe.loading))
@@ -90,7 +90,7 @@ def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, res
     recipe, title = files.recipe, os.path.basename(str(files.origin))
     model, last, heat = recipe.model, wanted.name, None
     if recipe.destination.command == "heatmap":
-        from convtool.models.heatmap import Heatmap
+        from convtool.network.heatmap import Heatmap
 
         assert isinstance(model, Heatmap)
         model, heat = model.model, result
@@ -100,12 +100,12 @@ def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, res
     if top:
         require_rankable(result.whole().to_array())
     if wanted.format == "html":
-        from convtool.render.page.writing import write_page
+        from convtool.drawing.page.writing import write_page
 
         write_page(out, title, *subject, top, heat)
         return
-    from convtool.render.figure import write_figure
-    from convtool.render.panels import panels_for
+    from convtool.drawing.figures.figure import write_figure
+    from convtool.drawing.figures.panels import panels_for
 
     panels, note = panels_for(*subject, top, recipe.only)
     write_figure(out, wanted.format, f"{title} ({note})" if note else title, panels, recipe.style.quality)

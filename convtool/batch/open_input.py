@@ -13,14 +13,14 @@ from convtool.files import loading
 from convtool.files.picture import Decoder, Picture
 from convtool.files.stamp import checksum, pieces_of
 from convtool.layers.layer import Layer
-from convtool.models.blueprint import Blueprint
-from convtool.models.model import Model
-from convtool.models.network import Network
-from convtool.models.volumes import fitted_to_volume
+from convtool.network.blueprint import Blueprint
+from convtool.network.model import Model
+from convtool.network.network import Network
+from convtool.network.volumes import fitted_to_volume
 
 if TYPE_CHECKING:
-    from convtool.render.picture import PictureFilter
-    from convtool.render.picture_storage import Target
+    from convtool.pictures.filtering import PictureFilter
+    from convtool.pictures.storage import Target
 
 Volume = tuple[int, ...]  # These are the frames of one channel at one time, from the first slice to the last.
 
@@ -90,7 +90,7 @@ class OpenInput:
         return applying.result(workers, self._networks[volume])
 
     def _filter(self, picture: Picture, target: "Target") -> "PictureFilter":
-        from convtool.render.picture import PictureFilter  # Only `apply` needs it.
+        from convtool.pictures.filtering import PictureFilter  # Only `apply` needs it.
 
         assert isinstance(self.recipe.model, Blueprint)
         return PictureFilter(self.recipe.model, picture, self.recipe.loading, target)

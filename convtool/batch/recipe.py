@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
 from convtool.channels import Form
+from convtool.drawing.choosing import file_numbers
+from convtool.drawing.style import Style
 from convtool.files.encoders.table import Ranking
 from convtool.files.formats import InputFile
 from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
-from convtool.models.blueprint import Blueprint
-from convtool.models.model import Model
-from convtool.render.choosing import file_numbers
-from convtool.render.style import Style
+from convtool.network.blueprint import Blueprint
+from convtool.network.model import Model
 
 TINY_FILE_BYTES = 16_000
 # The first changes no output, and the others follow from the model, which the recipe names.
@@ -82,7 +82,10 @@ class Recipe(NamedTuple):
     def check(self, form: Form) -> int:
         """That such an input fits. Returns about how many bytes the work needs beside the decoded input."""
         if isinstance(self.model, Blueprint) and self.gives_picture:
-            from convtool.render.picture import network_for, one_channel  # Only `apply` needs these.
+            from convtool.pictures.filtering import (
+                network_for,  # Only `apply` needs these.
+                one_channel,  # Only `apply` needs these.
+            )
 
             network_for(self.model, form)
             return self.model.check(*one_channel(form))

@@ -13,6 +13,8 @@ from convtool.batch.open_input import OpenInput
 from convtool.batch.outcome import Outcome, details_of
 from convtool.batch.recipe import Origin, Wanted
 from convtool.batch.writing import Files
+from convtool.drawing.choosing import chosen
+from convtool.drawing.output import distinct_planes
 from convtool.engine.maps import byte_count
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
@@ -22,9 +24,7 @@ from convtool.files.encoders.tiff import dialect_for_maps, dialect_for_pictures,
 from convtool.files.picture import Picture
 from convtool.files.stack import Stack
 from convtool.layers.channels import Take, taking
-from convtool.render.choosing import chosen
-from convtool.render.output import distinct_planes
-from convtool.render.picture_storage import Target, loses_digits
+from convtool.pictures.storage import Target, loses_digits
 from convtool.terms import Strongest, as_maps, is_ome_name
 
 Item = TypeVar("Item")

@@ -14,11 +14,11 @@ from convtool.batch.inputs import STANDARD_STREAM
 from convtool.batch.outcome import Outcome, details_of, plain
 from convtool.batch.recipe import Origin, Recipe
 from convtool.batch.writing import open_output
+from convtool.drawing.choosing import chosen
 from convtool.engine.maps import Maps
 from convtool.errors import ConvtoolError
 from convtool.files.encoders import table
 from convtool.files.encoders.npy import write_npy
-from convtool.render.choosing import chosen
 
 
 def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> list[Outcome]:

@@ -5,7 +5,7 @@ import click
 from convtool.cli import options
 from convtool.cli.help import GroupedHelp
 from convtool.errors import ConvtoolError
-from convtool.models.table import layers_help
+from convtool.network.table import layers_help
 
 KERNEL_OPTIONS = (
     "size",
@@ -44,7 +44,7 @@ def command(**given: Any) -> int:
     """
     from convtool.cli.building import filter_network
     from convtool.cli.processing import process
-    from convtool.models.text import read_network
+    from convtool.network.text import read_network
 
     if bool(given["kernels"]) == (given["net"] is not None):
         raise ConvtoolError("give either -k, such as -k gaussian:3, or --net, such as --net median:3")

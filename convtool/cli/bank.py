@@ -80,8 +80,8 @@ def show(specs: tuple[str, ...], output: str | None, **given: Any) -> None:
     if (kind := FORMAT_OF.get(os.path.splitext(output)[1].lower(), "")) not in FIGURE_FORMATS:
         raise ConvtoolError("-o draws the kernels as .png, .svg or .pdf; `bank save` writes the numbers")
     from convtool.banks.catalogue import CATALOGUE
-    from convtool.render.figure import write_figure
-    from convtool.render.panels import bank_panel
+    from convtool.drawing.figures.figure import write_figure
+    from convtool.drawing.figures.panels import bank_panel
 
     is_named = any(spec.partition(":")[0].lower() in CATALOGUE for spec in given["kernels"])
     # A model's later layers may have three channels that are no colours.
@@ -121,7 +121,7 @@ def _bank_of(given: options.Options) -> "Bank":
 
 def _bank_of_model(given: options.Options) -> "tuple[Bank, list[str]]":
     """Also list the files that the model is read from."""
-    from convtool.models.choice import open_model
+    from convtool.network.choice import open_model
 
     if given["model"] is None:
         raise ConvtoolError("--layer goes with --model; --key chooses among the tensors of a file")

@@ -3,13 +3,13 @@
 from convtool.banks.choice import BankChoice
 from convtool.cli.messages import complain
 from convtool.cli.options import Options
+from convtool.drawing.style import Style, palette
 from convtool.errors import about
 from convtool.files.preparing import Loading
 from convtool.layers.sliding import Sliding
-from convtool.models.blueprint import Blueprint, step
-from convtool.models.model import Model
-from convtool.models.pending import PendingConvolution
-from convtool.render.style import Style, palette
+from convtool.network.blueprint import Blueprint, step
+from convtool.network.model import Model
+from convtool.network.pending import PendingConvolution
 
 BANK_OPTIONS = ("kernels", "filters", "size", "key", "bias", "unit_sum", "correlate")
 
@@ -56,10 +56,10 @@ def filter_network(options: Options) -> Blueprint:
 def model_of(options: Options) -> tuple[Model, list[str]]:
     """From --net or --model, with the files that it reads."""
     # `filter` needs none of these.
-    from convtool.models.choice import choose_model
-    from convtool.models.followed import Followed
-    from convtool.models.labels import read_labels
-    from convtool.models.text import read_network
+    from convtool.network.choice import choose_model
+    from convtool.network.followed import Followed
+    from convtool.network.labels import read_labels
+    from convtool.network.text import read_network
 
     sources = options["net"], options.get("model"), options["weights"]
     model, files = choose_model(*sources, options["seed"], options.get("resize"), complain)

@@ -42,9 +42,9 @@ def command(**given: Any) -> None:
       convtool evaluate cells.tif --masks labels.png --model tissue.safetensors
     """
     from convtool.cli.building import model_of
+    from convtool.drawing.figures.confusion import write_confusion
     from convtool.engine.session import arithmetic
     from convtool.files.atomic import atomic_write
-    from convtool.render.confusion import write_confusion
     from convtool.training.evaluation import evaluate_classes
     from convtool.training.mask_files import MaskedImages
     from convtool.training.pixel_evaluation import evaluate_pixels

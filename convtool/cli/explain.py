@@ -12,7 +12,7 @@ from convtool.errors import ConvtoolError, about
 from convtool.terms import FIGURE_FORMATS, FORMAT_OF, Pair
 
 if TYPE_CHECKING:
-    from convtool.render.steps import Slide
+    from convtool.drawing.explain.steps import Slide
 
 
 def _from_zero(text: str) -> int:
@@ -70,14 +70,14 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
     from convtool.batch.inputs import gather
     from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.cli.building import filter_network, loading_of, model_of
+    from convtool.drawing.explain.explanation import check_small, explain
+    from convtool.drawing.explain.steps import chosen_slides, visits_of
     from convtool.engine.maps import Maps
     from convtool.engine.session import arithmetic
     from convtool.engine.workers import SERIAL
     from convtool.files import loading
     from convtool.files.atomic import atomic_write
     from convtool.files.formats import open_decoder
-    from convtool.render.explanation import check_small, explain
-    from convtool.render.steps import chosen_slides, visits_of
 
     described = given["net"] is not None or given["weights"] is not None
     kind = _output_kind(output, as_dense, given["at"])
@@ -152,18 +152,18 @@ def _write(out: BinaryIO, kind: str, slides: "list[Slide]", at: Pair, as_dense: 
     if kind == "npz":
         from scipy import sparse
 
-        from convtool.render.as_matrix import as_matrix
+        from convtool.drawing.explain.as_matrix import as_matrix
 
         sparse.save_npz(out, as_matrix(slides[0].convolution, slides[0].input_shape))
     elif as_dense:
-        from convtool.render.matrix_picture import write_matrix
+        from convtool.drawing.explain.matrix_picture import write_matrix
 
         write_matrix(out, kind, slides[0], at)
     elif kind == "gif":
-        from convtool.render.animation import write_animation
+        from convtool.drawing.explain.animation import write_animation
 
         write_animation(out, slides)
     else:
-        from convtool.render.step_picture import write_step
+        from convtool.drawing.explain.step_picture import write_step
 
         write_step(out, kind, slides[0], at)

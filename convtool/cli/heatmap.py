@@ -32,7 +32,7 @@ def command(method: str, layer: str | None, **given: Any) -> int:
     """
     from convtool.cli.building import model_of
     from convtool.cli.processing import process
-    from convtool.models.heatmap import Heatmap
+    from convtool.network.heatmap import Heatmap
 
     model, files = model_of(given)
     return process("heatmap", Heatmap(model, layer, given["target"], method), given, files)

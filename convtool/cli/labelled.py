@@ -14,7 +14,7 @@ from convtool.errors import ConvtoolError, about
 if TYPE_CHECKING:
     from convtool.batch.inputs import Input
     from convtool.engine.workers import Workers
-    from convtool.models.model import Model
+    from convtool.network.model import Model
     from convtool.training.data import Data, Reading
     from convtool.training.mask_files import MaskedImages
 

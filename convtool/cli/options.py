@@ -8,7 +8,7 @@ import click
 from convtool import grammar, limits, terms
 from convtool.errors import ConvtoolError
 from convtool.files.nodata_text import typed_nodata
-from convtool.models.table import LAYERS
+from convtool.network.table import LAYERS
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

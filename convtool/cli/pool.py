@@ -26,7 +26,7 @@ def command(
       convtool filter cat.png -o - | convtool pool - -o pooled.png
     """
     from convtool.cli.processing import process
-    from convtool.models.blueprint import Blueprint, step
+    from convtool.network.blueprint import Blueprint, step
 
     return process(
         "pool",

@@ -18,8 +18,8 @@ from convtool.cli.reporting import print_plan, report
 from convtool.cores import usable_cores
 from convtool.engine import memory
 from convtool.errors import ConvtoolError, about, needing_extra
-from convtool.models.blueprint import Blueprint
-from convtool.models.model import Model
+from convtool.network.blueprint import Blueprint
+from convtool.network.model import Model
 
 
 def process(

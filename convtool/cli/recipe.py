@@ -10,7 +10,7 @@ from convtool.cli.building import loading_of, style_of
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError
 from convtool.files.encoders.table import Ranking
-from convtool.models.model import Model
+from convtool.network.model import Model
 from convtool.terms import DEFAULT_GAP, GRID_FORMATS, Strongest
 
 

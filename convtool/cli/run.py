@@ -4,7 +4,7 @@ import click
 
 from convtool.cli import options
 from convtool.cli.help import GroupedHelp
-from convtool.models.table import layers_help
+from convtool.network.table import layers_help
 
 
 @click.command("run", cls=GroupedHelp, epilog=layers_help())

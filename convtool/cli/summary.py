@@ -34,7 +34,7 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     import json
 
     from convtool.cli.building import loading_of, model_of
-    from convtool.render.summary import feeding, summary_table
+    from convtool.drawing.summary import feeding, summary_table
 
     model, _ = model_of(given | {"seed": None, "resize": shape and shape[1:]})
     if shape is None:

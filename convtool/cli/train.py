@@ -15,7 +15,7 @@ from convtool.cli.help import GroupedHelp
 from convtool.cli.messages import as_failure, complain, printable, progress_bar
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, listing
-from convtool.models.table import layers_help
+from convtool.network.table import layers_help
 from convtool.terms import FIGURE_FORMATS
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def command(**given: Any) -> None:
 
 
 def _prepare(given: Options) -> "Lesson":
-    from convtool.models.text import read_network
+    from convtool.network.text import read_network
     from convtool.training import lesson
     from convtool.training.archives import has_test_pair
     from convtool.training.design import learned_names
@@ -189,9 +189,9 @@ def _say(text: str) -> None:
 
 
 def _write(lesson: "Lesson", given: Options, kind: str) -> None:
+    from convtool.drawing.figures.learning import write_course
     from convtool.files.atomic import atomic_write
-    from convtool.models.saved import write_model
-    from convtool.render.learning import write_course
+    from convtool.network.saved import write_model
 
     with atomic_write(given["output"], given["overwrite"]) as out:
         write_model(out, lesson.model())

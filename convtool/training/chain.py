@@ -13,7 +13,7 @@ from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Flatten
 from convtool.layers.layer import Layer, Window
 from convtool.layers.pooling import Pooling
-from convtool.models.network import Network
+from convtool.network.network import Network
 from convtool.terms import Pair, Shape
 
 

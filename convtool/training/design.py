@@ -9,9 +9,9 @@ from convtool.layers.activation import Dropout, Softmax
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Flatten
 from convtool.layers.layer import Layer
-from convtool.models.blueprint import Blueprint
-from convtool.models.network import Network
-from convtool.models.pending import Pending, PendingConvolution
+from convtool.network.blueprint import Blueprint
+from convtool.network.network import Network
+from convtool.network.pending import Pending, PendingConvolution
 from convtool.terms import dimensions
 
 

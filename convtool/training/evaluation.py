@@ -9,6 +9,7 @@ import numpy as np
 from convtool import limits
 from convtool.arithmetic.pointwise import softmax
 from convtool.arithmetic.scores import score_per_class
+from convtool.drawing.figures.confusion import MOST_MISTAKES, Mistake
 from convtool.engine.maps import STRIP_BYTES
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
@@ -16,9 +17,8 @@ from convtool.errors import ConvtoolError, about, listing
 from convtool.files.array_reading import form_of
 from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
-from convtool.models.model import Model
-from convtool.models.saved import SavedModel
-from convtool.render.confusion import MOST_MISTAKES, Mistake
+from convtool.network.model import Model
+from convtool.network.saved import SavedModel
 from convtool.training.archives import Archive
 from convtool.training.data import Data, Group, Reading
 

@@ -7,6 +7,7 @@ import numpy as np
 from convtool import limits
 from convtool.banks.bank import checksum
 from convtool.channels import Form
+from convtool.drawing.figures.learning import Course
 from convtool.engine.applying import apply_all
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError, about, listing
@@ -14,10 +15,9 @@ from convtool.files.array_reading import ArrayReading, form_of
 from convtool.files.loading import to_maps
 from convtool.files.preparing import Loading
 from convtool.layers.convolution import Convolution
-from convtool.models.blueprint import Blueprint
-from convtool.models.network import Network
-from convtool.models.saved import SavedModel
-from convtool.render.learning import Course
+from convtool.network.blueprint import Blueprint
+from convtool.network.network import Network
+from convtool.network.saved import SavedModel
 from convtool.terms import dimensions
 from convtool.training.archives import Archive
 from convtool.training.data import Data, Reading

@@ -10,7 +10,7 @@ import numpy as np
 
 from convtool.engine.session import arithmetic
 from convtool.errors import ConvtoolError
-from convtool.models.network import Network
+from convtool.network.network import Network
 from convtool.training import chain
 from convtool.training.loss import Score, class_weights, cross_entropy, means
 from convtool.training.optimiser import Adam, Parameters, schedule

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from convtool.errors import ConvtoolError, listing
-from convtool.models.mask_labels import MaskReading, has_colours, label_names, labels_named
-from convtool.models.model import Model
+from convtool.network.mask_labels import MaskReading, has_colours, label_names, labels_named
+from convtool.network.model import Model
 from convtool.training.masks import Mask, MaskStyle
 from convtool.training.soft_edges import SMALL_LABELS
 

@@ -15,7 +15,7 @@ from convtool.files.formats import InputFile
 from convtool.files.loading import decode
 from convtool.files.nodata import as_sample, is_nodata
 from convtool.files.picture import Decoder, Picture
-from convtool.models.mask_labels import COLOURED, packed
+from convtool.network.mask_labels import COLOURED, packed
 from convtool.training import soft_edges
 
 POLYGON_EXTENSIONS = (".json", ".geojson", ".xml", ".roi", ".zip", ".shp", ".gpkg")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from convtool.arithmetic.pointwise import read_only
-from convtool.models.network import Network
+from convtool.network.network import Network
 
 Parameters = Mapping[str, np.ndarray]
 MOMENTUM, MEMORY, EPSILON = 0.9, 0.99, 1e-8

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convtool.engine.maps import byte_count
-from convtool.models.model import Stage
+from convtool.network.model import Stage
 
 USUAL_STEPS, USUAL_RATE = 1500, 0.01
 PIXELS_IN_A_BATCH = 256

@@ -10,7 +10,7 @@ from convtool.arithmetic.windows import covering
 from convtool.engine.maps import Maps, byte_count
 from convtool.engine.result import Result
 from convtool.layers.layer import PIXEL
-from convtool.models.network import Network
+from convtool.network.network import Network
 from convtool.terms import Shape
 from convtool.training.mask_placing import classes_on_maps
 from convtool.training.samples import UNMARKED, Samples

@@ -8,7 +8,7 @@ from convtool import limits
 from convtool.engine.maps import Maps
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError, about
-from convtool.models.model import Model
+from convtool.network.model import Model
 from convtool.training.evaluation import MOST_CLASSES, Evaluation, result_of
 from convtool.training.mask_classes import Matching
 from convtool.training.mask_files import MaskedImages

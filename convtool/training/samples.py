@@ -16,7 +16,7 @@ from convtool.files.array_reading import form_of
 from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
-from convtool.models.network import Network
+from convtool.network.network import Network
 from convtool.terms import dimensions
 from convtool.training.data import Data, Group, Reading
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from convtool.arithmetic.windows import over_windows
 from convtool.errors import ConvtoolError
-from convtool.models.mask_labels import colours_of
+from convtool.network.mask_labels import colours_of
 
 NO_LABEL = -1
 FEW_VALUES = 32  # A mask with more values than this, that look like blends, is certainly soft.

@@ -39,7 +39,7 @@ def test_a_profiler_writes_its_results(cli):
 def test_coverage_writes_its_results(cli):
     pytest.importorskip("coverage")
     photo("a.png")
-    cli.shell("coverage run --source convtool.render -m convtool filter a.png && coverage json -q")
+    cli.shell("coverage run --source convtool.drawing -m convtool filter a.png && coverage json -q")
     files = json.loads(Path("coverage.json").read_text())["files"]
     (grid,) = (file for name, file in files.items() if name.endswith("grid.py"))
     assert grid["functions"]["write_png_grid"]["executed_lines"]

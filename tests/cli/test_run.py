@@ -12,7 +12,7 @@ from conftest import CAT, DATA, array, mutated, photo
 from convtool import ConvtoolError, limits
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
-from convtool.models.text import read_network
+from convtool.network.text import read_network
 
 LECTURE = "conv:25,3 relu pool:2 conv:50,3 relu pool:2 flatten dense:10 softmax"
 

@@ -13,8 +13,8 @@ from convtool.engine.session import arithmetic
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Layer
-from convtool.models.table import LAYERS
-from convtool.models.text import read_network
+from convtool.network.table import LAYERS
+from convtool.network.text import read_network
 
 SHAPE = (3, 20, 24)
 

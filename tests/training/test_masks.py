@@ -14,7 +14,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.data import camera
 
-from convtool.models.saved import read_saved
+from convtool.network.saved import read_saved
 
 CASES = DATA / "cases" / "masks"
 PHOTO, RIGHT, RED, NOTHING = (

@@ -17,9 +17,9 @@ from safetensors.numpy import load_file, save_file
 import convtool
 from convtool.errors import ConvtoolError
 from convtool.files.preparing import Loading
-from convtool.models.saved import SavedModel, read_saved, write_model
-from convtool.models.table import LAYERS
-from convtool.models.text import read_network
+from convtool.network.saved import SavedModel, read_saved, write_model
+from convtool.network.table import LAYERS
+from convtool.network.text import read_network
 
 FIXTURE = DATA / "model_v1.safetensors"
 STROKES, REGIONS = DATA / "strokes_v1.safetensors", DATA / "regions_v2.safetensors"
@@ -181,7 +181,7 @@ def test_a_cut_file_is_named():
 
 def test_a_model_runs_without_any_extra_and_can_go_to_a_worker(cli):
     listed = cli.shell(f"python -X importtime -m convtool run '{CAT}' --model '{FIXTURE}'").stderr.decode()
-    assert "convtool.models.saved" in listed
+    assert "convtool.network.saved" in listed
     assert not re.search(r"onnx|h5py|torch|matplotlib|convtool\.training", listed)
     model = read_saved(str(FIXTURE))
     assert pickle.loads(pickle.dumps(model)).record() == model.record()

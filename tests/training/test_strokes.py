@@ -12,8 +12,8 @@ import convtool
 from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
-from convtool.models.saved import read_saved
-from convtool.models.text import read_network
+from convtool.network.saved import read_saved
+from convtool.network.text import read_network
 from convtool.training import chain
 from convtool.training.mask_placing import classes_on_maps
 from convtool.training.patches import patches_of, patching_for

@@ -1,0 +1,1 @@
+"""Labelled figures of networks, training and evaluation, drawn with matplotlib."""

@@ -1,0 +1,1 @@
+"""Feature maps as a grid of tiles, in an ordinary image file."""

@@ -1,0 +1,62 @@
+"""Whether a graph was made for pixels from 0 to 255, judged by the arithmetic that it starts with.
+
+ONNX has many ways to write a constant, and a graph may also compute one. So the constants are never read:
+a black and a white image go through the first steps, which shows the gain and the offset directly.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from convtool.errors import ConvtoolError
+from convtool.graphs import operators
+from convtool.graphs.outline import Outline
+from convtool.graphs.runtime import Runtime
+
+SCALING = operators.ARITHMETIC | {"Sum", "BatchNormalization", "ImageScaler", "Scaler"}
+KEEPING_RANGE = operators.HELPERS | {"Flatten", "Pad", "Resize", "Slice", "Split", "Gather", "Concat", "Clip"}
+LARGE = 20  # to divide by more than this, or to subtract it, makes no sense for pixels from 0 to 1
+
+
+def expects_bytes(runtime: Runtime, uniform: Callable[[float], np.ndarray]) -> bool:
+    """Tell whether the graph starts by bringing pixels down from 0 to 255.
+
+    `uniform` makes an input for the graph in which every pixel has the given value.
+    """
+    outline = runtime.outline
+    if not (steps := _first_steps(outline)):
+        return False
+    feeds = [{outline.input: uniform(level)} for level in (0, 1)]
+    try:
+        black, white = (runtime.run(steps, feed) for feed in feeds)
+    except ConvtoolError:
+        # A graph with free sides may not take the trial size. Any other fault shows when it is really run.
+        return False
+    for offsets, raised in zip(black, white, strict=True):
+        gains = np.abs(raised - offsets)
+        follows = gains > 0  # padding does not follow the pixels
+        if not follows.any() or gains.max() > LARGE:
+            return False
+        if gains.max() < 1 / LARGE or np.abs(offsets[follows]).min() > LARGE:
+            return True
+    return False
+
+
+def _first_steps(outline: Outline) -> list[str]:
+    """List the results of the chain of steps, at the graph's start, that scale or shift by constants."""
+    # A constant that is cast to the image's type depends on the image, but not on its values.
+    casts = (node for node in outline.flow if node.operator == "CastLike")
+    constants = {node.outputs[0] for node in casts if node.inputs[0] not in outline.flowing}
+    steps, latest = [], {outline.input}
+    for node in outline.flow:
+        sources = [name for name in outline.sources(node) if name not in constants]
+        if latest.isdisjoint(sources):
+            continue
+        if node.operator in KEEPING_RANGE:
+            latest.update(node.outputs)
+        elif node.operator in SCALING and len(sources) == 1:
+            steps.append(node.outputs[0])
+            latest = {node.outputs[0]}
+        else:
+            break
+    return steps
