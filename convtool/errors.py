@@ -61,5 +61,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> ConvtoolError:
     return ConvtoolError(f"unknown {what} {name!r}; {choices}")
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 channel" or "1,024 channels"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def listing(names: list[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -12,6 +12,7 @@ from convtool.drawing import wording
 from convtool.drawing.twins import Twin, twin_of
 from convtool.engine.maps import Maps, byte_count
 from convtool.engine.result import Result
+from convtool.errors import counted
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Cost, Layer
 from convtool.network.blueprint import INPUT, Blueprint
@@ -118,5 +119,5 @@ def _settings(
     down, across = (
         max(1, stage.field.jump[axis] // jumps.get(stage.input, stage.field.jump)[axis]) for axis in (0, 1)
     )
-    filters = f"{wording.counted(len(kernels), 'filter')} of {dimensions(kernels.shape[1:])}"
+    filters = f"{counted(len(kernels), 'filter')} of {dimensions(kernels.shape[1:])}"
     return wording.joined(filters, wording.setting("stride", (down, across)))

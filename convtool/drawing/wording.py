@@ -1,5 +1,6 @@
 """Numbers and layers in words, for titles and captions."""
 
+from convtool.errors import counted
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Pooling
@@ -27,10 +28,6 @@ def span(low: float, high: float) -> str:
     if not low <= high:
         return "no finite values"
     return number(low, 3) if low == high else " to ".join(ends(low, high))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def joined(*notes: str) -> str:

@@ -11,7 +11,8 @@ from convtool.drawing.explain.as_matrix import MOST_ENTRIES, window_pixels
 from convtool.drawing.explain.steps import Slide
 from convtool.drawing.figures.sheet import FAINT, FRAME, INK, MARGIN, Box, Sheet, drawing
 from convtool.drawing.windows import OUTSIDE
-from convtool.drawing.wording import TURNED, counted, is_turned, joined, number
+from convtool.drawing.wording import TURNED, is_turned, joined, number
+from convtool.errors import counted
 from convtool.terms import Pair, dimensions
 
 MOST_SHOWN, MOST_KERNELS = (256, 576), 6

@@ -19,8 +19,9 @@ from convtool.drawing.views import (
     view_of,
     without_outliers,
 )
-from convtool.drawing.wording import TURNED, counted, ends, is_turned, joined, number, span
+from convtool.drawing.wording import TURNED, ends, is_turned, joined, number, span
 from convtool.engine.maps import Maps
+from convtool.errors import counted
 from convtool.files.preparing import Loading
 from convtool.layers.activation import Dropout
 from convtool.network.model import Model, Stage
