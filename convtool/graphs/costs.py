@@ -9,12 +9,13 @@ from convtool.graphs import operators
 from convtool.graphs.outline import Node, Outline
 from convtool.layers.layer import Cost
 from convtool.network.model import Field
+from convtool.onnx_format.data_types import FLOAT_TYPES
+from convtool.onnx_format.fields import TensorProto
 from convtool.terms import Shape
 
 # Which inputs hold learned values, where not all the stored ones do.
 LEARNED = {"BatchNormalization": (1, 2), "QLinearConv": (3, 8), "QLinearMatMul": (3,), "QGemm": (3, 6)}
 LEARNED |= dict.fromkeys(("ConvInteger", "MatMulInteger"), (1,))
-FLOAT_TYPES = (1, 10, 11, 16)
 
 
 class Reach(NamedTuple):
@@ -40,7 +41,7 @@ def learned(outline: Outline, node: Node) -> dict[str, int]:
     return {
         name: size
         for name, size in sizes.items()
-        if size > 1 and outline.stored[name].integer(2) in FLOAT_TYPES
+        if size > 1 and outline.stored[name].integer(TensorProto.data_type) in FLOAT_TYPES
     }
 
 

@@ -1,53 +1,76 @@
-"""An ONNX graph without its weights: the nodes, and what it says of its tensors."""
+"""The structure of an ONNX graph: its nodes, and what it declares of its tensors. Weights stay unread."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import NamedTuple
 
 from convtool.errors import ConvtoolError
+from convtool.onnx_format.data_types import DTYPES
+from convtool.onnx_format.fields import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TensorShapeProto,
+    TypeProto,
+    ValueInfoProto,
+)
 from convtool.onnx_format.wire import Message
-from convtool.onnx_format.writing import DTYPES
 
-MEASURING = {"Shape", "Size"}
-VALUE_FIELDS = (4, 5, 7, 9, 10)  # float_data, int32_data, int64_data, raw_data and double_data
-# The fields that lead to a tensor, for each kind of message.
-HOLDERS = {
-    "model": {7: "graph", 25: "function"},
-    "function": {7: "node", 11: "attribute"},
-    "graph": {1: "node", 5: "tensor", 15: "sparse"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
-    "sparse": {1: "tensor", 2: "tensor"},
-}
+# The results of these operators depend on a tensor's shape, but not on its values.
+SHAPE_OPERATORS = {"Shape", "Size"}
+DATA_FIELDS = (
+    TensorProto.float_data,
+    TensorProto.int32_data,
+    TensorProto.int64_data,
+    TensorProto.raw_data,
+    TensorProto.double_data,
+)
 
 
 class Node:
+    """One operation of a graph. Its inputs and outputs are the names of tensors."""
+
     def __init__(self, message: Message) -> None:
         self.message = message
-        self.name, self.operator = message.text(3), message.text(4)
-        self.inputs, self.outputs = message.texts(1), [name for name in message.texts(2) if name]
-        self.attributes = {attribute.text(1): attribute for attribute in message.messages(5)}
+        self.name = message.text(NodeProto.name)
+        self.operator = message.text(NodeProto.op_type)
+        self.inputs = message.texts(NodeProto.input)
+        self.outputs = [name for name in message.texts(NodeProto.output) if name]
+        self.attributes = {
+            attribute.text(AttributeProto.name): attribute
+            for attribute in message.messages(NodeProto.attribute)
+        }
 
     def integers(self, name: str, default: Iterable[int] = ()) -> list[int]:
-        return self.attributes[name].integers(8) if name in self.attributes else list(default)
+        """Return an attribute that is a list of integers, or the default if the node lacks it."""
+        if name not in self.attributes:
+            return list(default)
+        return self.attributes[name].integers(AttributeProto.ints)
 
     def integer(self, name: str) -> int:
-        return self.attributes[name].integer(3) if name in self.attributes else 0
+        """Return an attribute that is an integer, or 0 if the node lacks it."""
+        return self.attributes[name].integer(AttributeProto.i) if name in self.attributes else 0
 
     def text(self, name: str) -> str:
-        return self.attributes[name].text(4) if name in self.attributes else ""
+        """Return an attribute that is a string, or "" if the node lacks it."""
+        return self.attributes[name].text(AttributeProto.s) if name in self.attributes else ""
 
     @property
     def metadata(self) -> dict[str, str]:
-        return self.message.pairs(9)
+        """Return the notes that an exporter left on the node."""
+        return self.message.pairs(NodeProto.metadata_props)
 
     @cached_property
     def reads(self) -> list[str]:
-        """Its inputs, and those of the nodes inside it, if it is a branch or a loop."""
-        graphs = [graph for attribute in self.attributes.values() for graph in attribute.messages(6)]
-        return self.inputs + [
-            name for graph in graphs for node in graph.messages(1) for name in Node(node).reads
-        ]
+        """Return the node's inputs and, if it is a branch or a loop, those of the nodes inside it."""
+        names = list(self.inputs)
+        for attribute in self.attributes.values():
+            for subgraph in attribute.messages(AttributeProto.g):
+                for inner_node in subgraph.messages(GraphProto.node):
+                    names += Node(inner_node).reads
+        return names
 
 
 class Declared(NamedTuple):
@@ -58,49 +81,83 @@ class Declared(NamedTuple):
 
 
 class Outline:
+    """The nodes and tensors of a model that takes one image."""
+
     def __init__(self, content: memoryview) -> None:
         self.model = Message(content)
-        self.graph = graph = self.model.message(7)
-        self.producer, self.metadata = self.model.text(2), self.model.pairs(14)
-        self.nodes = _in_order([Node(message) for message in graph.messages(1)])
+        self.graph = self.model.message(ModelProto.graph)
+        self.producer = self.model.text(ModelProto.producer_name)
+        self.metadata = self.model.pairs(ModelProto.metadata_props)
+        self.nodes = _sorted_topologically([Node(node) for node in self.graph.messages(GraphProto.node)])
         self.makers = {name: node for node in self.nodes for name in node.outputs}
-        self.stored = {tensor.text(8): tensor for tensor in graph.messages(5)}
-        for node in self.nodes:
-            if node.operator == "Constant" and "value" in node.attributes:
-                self.stored[node.outputs[0]] = node.attributes["value"].message(5)
-        self.outputs = [value.text(1) for value in graph.messages(12)]
+        """The node that makes each tensor."""
+        self.stored = self._find_stored_tensors()
+        """The TensorProto of each tensor whose values are in the file."""
+        self.outputs = self._names_in(GraphProto.output)
         if not self.outputs:
             raise ValueError("it holds no graph")
-        inputs = [name for value in graph.messages(11) if (name := value.text(1)) not in self.stored]
-        if len(inputs) != 1:
-            raise ConvtoolError(f"it has {len(inputs)} inputs; convtool runs models that take one image")
-        self.input = inputs[0]
+        self.input = self._find_input()
         self.flowing = {self.input}
         """The tensors that depend on the image's values."""
         self.flow: list[Node] = []
-        """The nodes that make them."""
+        """The nodes that make those tensors, in order."""
         for node in self.nodes:
-            if node.outputs and node.operator not in MEASURING and not self.flowing.isdisjoint(node.reads):
+            reads_values = node.operator not in SHAPE_OPERATORS
+            if node.outputs and reads_values and not self.flowing.isdisjoint(node.reads):
                 self.flow.append(node)
                 self.flowing.update(node.outputs)
 
+    def _find_stored_tensors(self) -> dict[str, Message]:
+        initializers = self.graph.messages(GraphProto.initializer)
+        stored = {tensor.text(TensorProto.name): tensor for tensor in initializers}
+        for node in self.nodes:
+            if node.operator == "Constant" and "value" in node.attributes:
+                stored[node.outputs[0]] = node.attributes["value"].message(AttributeProto.t)
+        return stored
+
+    def _find_input(self) -> str:
+        # Some exporters list the weights among the inputs.
+        inputs = [name for name in self._names_in(GraphProto.input) if name not in self.stored]
+        if len(inputs) != 1:
+            raise ConvtoolError(f"it has {len(inputs)} inputs; convtool runs models that take one image")
+        return inputs[0]
+
+    def _names_in(self, field: int) -> list[str]:
+        return [value.text(ValueInfoProto.name) for value in self.graph.messages(field)]
+
     @cached_property
-    def _values(self) -> dict[str, Message]:
-        return {value.text(1): value for field in (13, 12, 11) for value in self.graph.messages(field)}
+    def _declarations(self) -> dict[str, Message]:
+        """Return the ValueInfoProto of each tensor that has one."""
+        return {
+            value.text(ValueInfoProto.name): value
+            for field in (GraphProto.value_info, GraphProto.output, GraphProto.input)
+            for value in self.graph.messages(field)
+        }
 
     def declared(self, name: str) -> Declared:
-        if name not in self._values:
+        """Return the type and shape that the file declares for a tensor."""
+        if name not in self._declarations:
             return Declared(None, [])
-        tensor = self._values[name].message(2).message(1)
-        sides = [max(side.integer(1), 0) or None for side in tensor.message(2).messages(1)]
-        return Declared(DTYPES.get(tensor.integer(1)), sides)
+        tensor_type = self._declarations[name].message(ValueInfoProto.type).message(TypeProto.tensor_type)
+        dimensions = tensor_type.message(TypeProto.Tensor.shape).messages(TensorShapeProto.dim)
+        lengths = [dimension.integer(TensorShapeProto.Dimension.dim_value) for dimension in dimensions]
+        dtype = DTYPES.get(tensor_type.integer(TypeProto.Tensor.elem_type))
+        return Declared(dtype, [length if length > 0 else None for length in lengths])
+
+    def images(self) -> set[str]:
+        """Return the inputs and outputs that the file marks as images."""
+        return {
+            name
+            for name, value in self._declarations.items()
+            if value.message(ValueInfoProto.type).text(TypeProto.denotation).upper() == "IMAGE"
+        }
 
     def sources(self, node: Node) -> list[str]:
-        """Those of its inputs that come from the image."""
+        """Return those of a node's inputs that depend on the image."""
         return [name for name in node.reads if name in self.flowing]
 
     def maker_before(self, name: str, passing: Set[str]) -> Node | None:
-        """The last node on the way to a tensor whose operator is none of these."""
+        """Return the last node on the way to a tensor whose operator is not one of `passing`."""
         for node in reversed(self.flow):
             if name in node.outputs:
                 if node.operator not in passing:
@@ -109,8 +166,10 @@ class Outline:
         return None
 
     def behind(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
-        """The nodes that it takes to make these tensors from the given ones, in order."""
-        needed, known, nodes = set(names), set(given), []
+        """Return, in order, the nodes that are needed to compute the named tensors from the given ones."""
+        needed = set(names)
+        known = set(given)
+        nodes = []
         for node in reversed(self.nodes):
             if any(name in needed and name not in known for name in node.outputs):
                 nodes.append(node)
@@ -118,62 +177,48 @@ class Outline:
         return nodes[::-1]
 
     def origin(self, name: str) -> str | None:
-        """The stored tensor that this one is, but for its type and the order of its axes."""
-        for _ in self.nodes:
+        """Return the stored tensor that a constant is derived from, as by a cast or a transpose, if any."""
+        for _ in self.nodes:  # the loop is bounded, since a damaged graph may have a cycle
             if name in self.stored or name in self.flowing or name not in self.makers:
                 break
-            name = [*self.makers[name].inputs, ""][0]
+            inputs = self.makers[name].inputs
+            name = inputs[0] if inputs else ""
         return name if name in self.stored else None
 
     def stored_shape(self, name: str) -> list[int]:
+        """Return the shape of a tensor's `origin`, or an empty list if it has none."""
         origin = self.origin(name)
-        return [] if origin is None else self.stored[origin].integers(1)
+        return [] if origin is None else self.stored[origin].integers(TensorProto.dims)
 
     def is_zero(self, name: str) -> bool:
         """Tell whether a tensor is a constant 0. In every type, that is stored as bytes that are all 0."""
         if origin := self.origin(name):
-            tensor = self.stored[origin]
-            spans = [span for field in VALUE_FIELDS for span in tensor.spans(field)]
-            return bool(spans) and not any(map(any, spans))
-        number = self.makers[name].attributes.get("value_float") if name in self.makers else None
-        return number is not None and not any(map(any, number.spans(2)))
-
-    def images(self) -> set[str]:
-        """The inputs and outputs that the file marks as images."""
-        return {name for name, value in self._values.items() if value.message(2).text(6).upper() == "IMAGE"}
-
-    def data_files(self) -> set[str]:
-        """Where it keeps weights outside itself."""
-        return {entry.text(2) for tensor in _tensors(self.model, "model") for entry in _locations(tensor)}
+            spans = [span for field in DATA_FIELDS for span in self.stored[origin].spans(field)]
+            return bool(spans) and _all_bytes_are_zero(spans)
+        if name in self.makers and "value_float" in self.makers[name].attributes:
+            return _all_bytes_are_zero(self.makers[name].attributes["value_float"].spans(AttributeProto.f))
+        return False
 
 
-def _in_order(nodes: list[Node]) -> list[Node]:
+def _all_bytes_are_zero(spans: list[memoryview]) -> bool:
+    return not any(any(span) for span in spans)
+
+
+def _sorted_topologically(nodes: list[Node]) -> list[Node]:
     """Put each node after those that it reads from. Nodes that are already so keep their order.
 
     ONNX requires that order, but ONNX Runtime does not, and its own float16 converter breaks it.
     """
     makers = {name: node for node in nodes for name in node.outputs}
-    placed: dict[Node, None] = {}
-    seen: set[Node] = set()
-    pending = nodes[::-1]  # a stack, since a long graph is too deep for recursion
-    while pending:
-        node = pending[-1]
-        if node in seen:
-            placed.setdefault(pending.pop())
+    placed: dict[Node, None] = {}  # an ordered set
+    visited: set[Node] = set()
+    stack = nodes[::-1]  # a long graph is too deep for recursion
+    while stack:
+        node = stack[-1]
+        if node in visited:  # everything that it reads from has been placed since the first visit
+            placed.setdefault(stack.pop())
         else:
-            seen.add(node)
-            earlier = (makers[name] for name in reversed(node.reads) if name in makers)
-            pending += [maker for maker in earlier if maker not in seen]
+            visited.add(node)
+            predecessors = (makers[name] for name in reversed(node.reads) if name in makers)
+            stack += [maker for maker in predecessors if maker not in visited]
     return list(placed)
-
-
-def _tensors(message: Message, kind: str) -> Iterator[Message]:
-    if kind == "tensor":
-        yield message
-    for field, inner_kind in HOLDERS.get(kind, {}).items():
-        for inner in message.messages(field):
-            yield from _tensors(inner, inner_kind)
-
-
-def _locations(tensor: Message) -> Iterator[Message]:
-    return (entry for entry in tensor.messages(13) if entry.text(1) == "location")

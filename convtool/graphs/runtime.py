@@ -14,6 +14,8 @@ from convtool.banks.foreign_files import refuse_stand_in
 from convtool.errors import ConvtoolError, about, describe, needing_extra
 from convtool.graphs import editing, operators
 from convtool.graphs.outline import Outline
+from convtool.onnx_format import external_data
+from convtool.onnx_format.wire import Message
 from convtool.terms import Shape
 
 _building = threading.Lock()
@@ -53,7 +55,7 @@ class Runtime:
         """The whole model, for a worker on a cluster that may not see its folder."""
         if not self._data_files:
             return bytes(self._content())
-        return editing.with_data_inside(self.outline, self._data_files)
+        return external_data.embedded(self.outline.model, self._data_files)
 
     def _content(self) -> memoryview:
         source = self._source
@@ -64,7 +66,7 @@ class Runtime:
         folder = os.path.dirname(path)
         homes = os.path.realpath(folder), os.path.dirname(os.path.realpath(path))
         files = {}
-        for name in sorted(self.outline.data_files()):
+        for name in sorted(external_data.data_files(self.outline.model)):
             real = files[name] = os.path.realpath(os.path.join(folder, name))
             inside = real.startswith(os.path.join(homes[0], "")) or os.path.dirname(real) == homes[1]
             if not inside or os.path.isabs(name) or os.path.normpath(name).startswith(os.pardir + os.sep):
@@ -129,9 +131,9 @@ class Runtime:
         return any(real != os.path.join(folder, name) for name, real in self._data_files.items())
 
     def _part(self, names: Sequence[str], feed: Mapping[str, np.ndarray], shapes: bool = False) -> bytes:
-        content = editing.part(self.outline, names, feed, shapes)
+        content = editing.extract(self.outline, names, feed, shapes)
         places = {name: os.path.relpath(real, self._data_folder()) for name, real in self._data_files.items()}
-        return editing.relocated(content, places) if places else content
+        return external_data.relocated(Message(memoryview(content)), places) if places else content
 
     def _data_folder(self) -> str:
         return os.path.commonpath([os.path.dirname(path) for path in self._data_files.values()])

@@ -1,43 +1,133 @@
-"""The pieces of an ONNX file. The numbers are those of the fields in onnx.proto."""
+"""Encode the messages that make up an ONNX file. Each function returns the bytes of one message."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from convtool.onnx_format.data_types import AttributeType, data_type_of
+from convtool.onnx_format.fields import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    StringStringEntryProto,
+    TensorProto,
+    TensorShapeProto,
+    TypeProto,
+    ValueInfoProto,
+)
 from convtool.onnx_format.wire import encode
 
-DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4"}
-OPSET, IR_VERSION = 20, 9
-TYPE_NUMBERS = {np.dtype(name): number for number, name in DTYPES.items()}
-ATTRIBUTES = {float: (1, 2), int: (2, 3), str: (3, 4), list: (7, 8), tuple: (7, 8)}  # its type, and its field
+OPSET = 20
+IR_VERSION = 9
+
+# For each Python type of a single value: the attribute's type, and the field that holds the value.
+SCALAR_ATTRIBUTES = {
+    float: (AttributeType.FLOAT, AttributeProto.f),
+    int: (AttributeType.INT, AttributeProto.i),
+    str: (AttributeType.STRING, AttributeProto.s),
+}
 
 
 def model(
-    nodes: list[bytes], tensors: list[bytes], image: bytes, outputs: list[bytes], others: list[bytes]
+    nodes: list[bytes],
+    tensors: list[bytes],
+    image: bytes,
+    outputs: list[bytes],
+    others: list[bytes],
+    *,
+    producer: str | None = None,
+    producer_version: str | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> bytes:
-    graph = encode({1: nodes, 2: "graph", 5: tensors, 11: image, 12: outputs, 13: others})
-    return encode({1: IR_VERSION, 7: graph, 8: encode({2: OPSET})})
+    """Encode a whole file, whose graph has one input.
 
-
-def node(operator: str, inputs: Sequence[str], output: str, **attributes: Any) -> bytes:
+    `nodes` come from `node`, and the stored `tensors` from `tensor`. The declarations of the input `image`,
+    of the `outputs` and of any `others` among the graph's tensors come from `value`.
+    """
+    graph = {
+        GraphProto.node: nodes,
+        GraphProto.name: "graph",
+        GraphProto.initializer: tensors,
+        GraphProto.input: image,
+        GraphProto.output: outputs,
+        GraphProto.value_info: others,
+    }
     return encode(
-        {1: list(inputs), 2: output, 3: output, 4: operator, 5: list(map(_attribute, attributes.items()))}
+        {
+            ModelProto.ir_version: IR_VERSION,
+            ModelProto.producer_name: producer,
+            ModelProto.producer_version: producer_version,
+            ModelProto.graph: encode(graph),
+            ModelProto.opset_import: encode({OperatorSetIdProto.version: OPSET}),
+            ModelProto.metadata_props: entries(metadata or {}),
+        }
     )
 
 
-def _attribute(item: tuple[str, Any]) -> bytes:
-    name, content = item
-    kind, field = ATTRIBUTES[type(content)]
-    return encode({1: name, field: content, 20: kind})
+def node(operator: str, inputs: Sequence[str], outputs: str | Sequence[str], **attributes: Any) -> bytes:
+    """Encode a node with one output or several. It is named after the first.
+
+    An attribute is an int, a float, a string, or a list of numbers. A list that holds any float is written
+    as floats, and any other as integers.
+    """
+    output_names = [outputs] if isinstance(outputs, str) else list(outputs)
+    return encode(
+        {
+            NodeProto.input: list(inputs),
+            NodeProto.output: output_names,
+            NodeProto.name: output_names[0],
+            NodeProto.op_type: operator,
+            NodeProto.attribute: [_attribute(name, content) for name, content in attributes.items()],
+        }
+    )
+
+
+def _attribute(name: str, content: Any) -> bytes:
+    if type(content) not in (list, tuple):
+        attribute_type, field = SCALAR_ATTRIBUTES[type(content)]
+    elif any(isinstance(number, float | np.floating) for number in content):
+        attribute_type, field = AttributeType.FLOATS, AttributeProto.floats
+        content = [float(number) for number in content]
+    else:
+        attribute_type, field = AttributeType.INTS, AttributeProto.ints
+    return encode({AttributeProto.name: name, field: content, AttributeProto.type: attribute_type})
 
 
 def tensor(name: str, array: np.ndarray) -> bytes:
-    return encode({1: array.shape, 2: TYPE_NUMBERS[array.dtype], 8: name, 9: array.tobytes()})
+    """Encode an array as a stored tensor."""
+    return encode(
+        {
+            TensorProto.dims: array.shape,
+            TensorProto.data_type: data_type_of(array.dtype),
+            TensorProto.name: name,
+            TensorProto.raw_data: array.tobytes(),
+        }
+    )
 
 
-def value(name: str, dtype: DTypeLike, sides: Sequence[int | None]) -> bytes:
-    """What a graph declares of a tensor. A side of None is free."""
-    shape = encode({1: [encode({1: side or []}) for side in sides]})
-    return encode({1: name, 2: encode({1: encode({1: TYPE_NUMBERS[np.dtype(dtype)], 2: shape})})})
+def value(name: str, dtype: DTypeLike, sides: Sequence[int | str | None]) -> bytes:
+    """Encode the declaration of a tensor's type and shape. A side is free if it is None or a name, as "N"."""
+    shape = encode({TensorShapeProto.dim: [_dimension(side) for side in sides]})
+    tensor_type = encode({TypeProto.Tensor.elem_type: data_type_of(dtype), TypeProto.Tensor.shape: shape})
+    value_type = encode({TypeProto.tensor_type: tensor_type})
+    return encode({ValueInfoProto.name: name, ValueInfoProto.type: value_type})
+
+
+def _dimension(side: int | str | None) -> bytes:
+    if not side:
+        return encode({})
+    if isinstance(side, str):
+        return encode({TensorShapeProto.Dimension.dim_param: side})
+    return encode({TensorShapeProto.Dimension.dim_value: side})
+
+
+def entries(pairs: Mapping[str, str]) -> list[bytes]:
+    """Encode a dictionary of strings as the list of messages in which ONNX stores one."""
+    return [
+        encode({StringStringEntryProto.key: key, StringStringEntryProto.value: text})
+        for key, text in pairs.items()
+    ]

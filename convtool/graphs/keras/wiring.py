@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from convtool import limits
 from convtool.errors import ConvtoolError, about
 from convtool.graphs.keras import layers
@@ -16,6 +14,7 @@ from convtool.graphs.keras.weights import Path, Weights
 from convtool.graphs.model import GraphModel
 from convtool.graphs.naming import GraphLayer, Naming
 from convtool.onnx_format import writing
+from convtool.onnx_format.data_types import DataType
 
 INPUT = "the input"
 INTEGER_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
@@ -42,7 +41,7 @@ def translate(config: Entry, weights: Weights, version: str) -> GraphModel:
     formats = [each["config"]["data_format"] for each in entries if each["config"].get("data_format")]
     graph = Builder(version, "NCHW" if formats[:1] == ["channels_first"] else "NHWC")
     sides, dtype = _input_of(model)
-    image = graph.add("Cast", Tensor(INPUT, len(sides)), to=writing.TYPE_NUMBERS[np.dtype("float32")])
+    image = graph.add("Cast", Tensor(INPUT, len(sides)), to=DataType.FLOAT)
     walk = _Walk(graph, weights.by_layer(model))
     outputs = walk.through(model, (), [graph.declare(image)], training=False)
     content = graph.finish(writing.value(INPUT, dtype, [1, *sides[1:]]), outputs)
