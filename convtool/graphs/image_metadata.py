@@ -8,12 +8,15 @@ from typing import Any
 from convtool.graphs.outline import Outline
 from convtool.graphs.preparation import Preparation
 
-PIXEL_FORMAT, PIXEL_RANGE, GAMMA = (
-    "Image.BitmapPixelFormat",
-    "Image.NominalPixelRange",
-    "Image.ColorSpaceGamma",
-)
-VIDEO_STEP = 255 / (235 - 16)
+PIXEL_FORMAT = "Image.BitmapPixelFormat"
+PIXEL_RANGE = "Image.NominalPixelRange"
+GAMMA = "Image.ColorSpaceGamma"
+
+# Video keeps its levels within a narrower range than 0 to 255.
+VIDEO_BLACK = 16
+VIDEO_WHITE = 235
+VIDEO_STEP = 255 / (VIDEO_WHITE - VIDEO_BLACK)
+
 # For each key, the values that convtool can follow, and the fields of a Preparation that each one sets.
 MEANINGS: dict[str, dict[str, dict[str, Any]]] = {
     PIXEL_FORMAT: {
@@ -25,7 +28,7 @@ MEANINGS: dict[str, dict[str, dict[str, Any]]] = {
     },
     PIXEL_RANGE: {
         "nominalrange_0_255": {"white": 255, "normalize": None},
-        "nominalrange_16_235": {"white": 255, "normalize": ((-16 * VIDEO_STEP,), (VIDEO_STEP,))},
+        "nominalrange_16_235": {"white": 255, "normalize": ((-VIDEO_BLACK * VIDEO_STEP,), (VIDEO_STEP,))},
         "normalized_0_1": {"white": 1, "normalize": None},
         "normalized_1_1": {"white": 1, "normalize": ((0.5,), (0.5,))},
     },
@@ -42,7 +45,8 @@ def follow_image_metadata(outline: Outline, inferred: Preparation) -> tuple[Prep
     if images and outline.input not in images:  # the metadata describes only the outputs
         return inferred, []
     metadata = {key.lower(): value for key, value in outline.metadata.items()}
-    preparation, unfollowed = inferred, []
+    preparation = inferred
+    unfollowed = []
     for key, meanings in MEANINGS.items():
         if value := metadata.get(key.lower()):
             fields = meanings.get(value.lower())
@@ -57,5 +61,9 @@ def _contradicts(fields: dict[str, Any], outline: Outline, inferred: Preparation
     """Tell whether the graph's input cannot hold pixels that are prepared in this way."""
     if "channels" in fields:
         return inferred.channels not in (None, fields["channels"])
+    if "white" not in fields:
+        return False
+    # No integer type holds fractions, and int8 does not reach 255.
     dtype = outline.declared(outline.input).dtype or ""
-    return "white" in fields and dtype.startswith(("i", "u")) and (fields["white"] == 1 or dtype == "i1")
+    is_integer = dtype.startswith(("i", "u"))
+    return is_integer and (fields["white"] == 1 or dtype == "i1")

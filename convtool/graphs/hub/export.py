@@ -23,7 +23,7 @@ from convtool.graphs.hub.built import Built
 from convtool.graphs.hub.checking import check
 from convtool.graphs.hub.tracing import trace
 from convtool.graphs.layout import as_recorded
-from convtool.graphs.naming import SCOPES
+from convtool.graphs.naming import SCOPES_KEY
 from convtool.graphs.notes import write_notes
 from convtool.graphs.operators import TO_PROBABILITIES
 from convtool.graphs.runtime import Runtime
@@ -93,9 +93,11 @@ def _tidy(model: Any) -> None:
     passes.RemoveUnusedNodesPass()(model)
     for node in model.graph:
         # The rest is stack traces, with this computer's paths.
-        scopes = node.metadata_props.get(SCOPES, "").replace(f"'{INNER}.", "'").replace(f"'{INNER}', ", "")
+        scopes = (
+            node.metadata_props.get(SCOPES_KEY, "").replace(f"'{INNER}.", "'").replace(f"'{INNER}', ", "")
+        )
         node.metadata_props.clear()
-        node.metadata_props[SCOPES] = scopes
+        node.metadata_props[SCOPES_KEY] = scopes
         for output in node.outputs:
             output.metadata_props.clear()
             output.name = f"#{output.name}"  # so that none takes a module's name
