@@ -4,7 +4,8 @@ from typing import Any
 
 from convtool.errors import ConvtoolError
 from convtool.graphs.keras import activations, geometry, operations, scaling, windows
-from convtool.graphs.keras.builder import USE_ONNX, Call, Tensor, Translator
+from convtool.graphs.keras.builder import Tensor
+from convtool.graphs.keras.call import USE_ONNX, Call, Translator
 from convtool.graphs.keras.entries import Entry, is_built_in, name_of
 
 ONLY_IN_TRAINING = """
@@ -15,11 +16,12 @@ ONLY_IN_TRAINING = """
     RandomPosterization RandomRotation RandomSaturation RandomSharpness RandomShear RandomTranslation
     RandomWidth RandomZoom
 """
+# Keras 2 wraps each bare TensorFlow operation of a model in a layer of one of these classes.
 WRAPPERS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 
 
 def _unchanged(call: Call) -> Tensor:
-    call.left.clear()
+    call.unread.clear()
     return call.x
 
 
@@ -50,8 +52,9 @@ LAYERS: dict[str, Translator] = {
 
 
 def kind_of(entry: Entry) -> str:
-    """Its row of the table."""
-    kind, config = str(entry["class_name"]), entry["config"]
+    """Return a layer's key in `LAYERS`, or refuse the layer if it has none."""
+    kind = str(entry["class_name"])
+    config = entry["config"]
     if kind in WRAPPERS:
         kind = config["node_def"]["op"] if "node_def" in config else config["function"].rpartition(".")[2]
     elif kind == "Reshape" and "newshape" in config:  # the operation, which also gives the batch's side
@@ -65,12 +68,15 @@ def kind_of(entry: Entry) -> str:
 
 
 def settings_and_arguments(entry: Entry, arguments: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Return a layer's settings and its call's arguments, with those of a wrapped operation unwrapped."""
     config = entry["config"]
     if entry["class_name"] not in WRAPPERS:
         return dict(config), arguments
-    if "node_def" in config:  # TensorFlow 2.0 to 2.3 kept an operation's constants in the layer
-        arguments = list(arguments[0]) if isinstance(arguments[0], list) else list(arguments)
-        for position, value in sorted(config.get("constants", {}).items()):
-            arguments.insert(int(position), value)
-        return {"keepdims": config["node_def"].get("attr", {}).get("keep_dims", {}).get("b")}, arguments
-    return {}, arguments
+    if "node_def" not in config:
+        return {}, arguments
+    # TensorFlow 2.0 to 2.3 kept an operation's constants and attributes in the layer.
+    arguments = list(arguments[0]) if isinstance(arguments[0], list) else list(arguments)
+    for position, value in sorted(config.get("constants", {}).items()):
+        arguments.insert(int(position), value)
+    attributes = config["node_def"].get("attr", {})
+    return {"keepdims": attributes.get("keep_dims", {}).get("b")}, arguments

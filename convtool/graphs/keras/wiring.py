@@ -1,16 +1,16 @@
 """Follow a model's layers from its input to its outputs, through inner models, and translate each call."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Any
 
 from convtool import limits
 from convtool.errors import ConvtoolError, about
 from convtool.graphs.keras import layers
-from convtool.graphs.keras.builder import USE_ONNX, Builder, Call, Tensor
-from convtool.graphs.keras.entries import Entry, is_model, members, name_of, plain
-from convtool.graphs.keras.weights import Path, Weights
+from convtool.graphs.keras.builder import Builder, Tensor
+from convtool.graphs.keras.call import USE_ONNX, Call
+from convtool.graphs.keras.entries import Entry, LayerPath, is_model, layers_of, leaf_layers, name_of, unwrap
+from convtool.graphs.keras.links import CallKey, Link, find_links, read_calls, resolve_links
+from convtool.graphs.keras.weights import ArraysByLayer, Weights
 from convtool.graphs.model import GraphModel
 from convtool.graphs.naming import GraphLayer, Naming
 from convtool.onnx_format import writing
@@ -18,187 +18,190 @@ from convtool.onnx_format.data_types import DataType
 
 INPUT = "the input"
 INTEGER_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
-MOST_CALLS = 20_000  # inner models that are each called twice double the count at every level
-
-
-class Link(NamedTuple):
-    """One result of one call of a layer."""
-
-    layer: str
-    call: int
-    result: int
+MAX_CALLS = 20_000  # inner models that are each called twice double the count at every level
 
 
 def translate(config: Entry, weights: Weights, version: str) -> GraphModel:
-    if not is_model(model := plain(config)):
+    """Translate a model's description and arrays to ONNX. `version` is that of the Keras that saved them."""
+    model = unwrap(config)
+    if not is_model(model):
         raise ConvtoolError(
             f"it is a {model['class_name']}, a class whose code is not in the file; {USE_ONNX}"
         )
-    entries = list(_all_layers(model))
-    for entry in entries:
-        if entry["class_name"] != "InputLayer":
-            layers.kind_of(entry)
-    formats = [each["config"]["data_format"] for each in entries if each["config"].get("data_format")]
-    graph = Builder(version, "NCHW" if formats[:1] == ["channels_first"] else "NHWC")
+    all_layers = [layer for _, layer in leaf_layers(model)]
+    for layer in all_layers:
+        if layer["class_name"] != "InputLayer":
+            layers.kind_of(layer)  # an unknown layer is refused before its weights can seem to be at fault
+
+    graph = Builder(version, _layout_of(all_layers))
     sides, dtype = _input_of(model)
     image = graph.add("Cast", Tensor(INPUT, len(sides)), to=DataType.FLOAT)
-    walk = _Walk(graph, weights.by_layer(model))
-    outputs = walk.through(model, (), [graph.declare(image)], training=False)
+    graph.declare(image)
+    translation = _Translation(graph, weights.by_layer(model))
+    outputs = translation.add_model(model, (), [image], training=False)
     content = graph.finish(writing.value(INPUT, dtype, [1, *sides[1:]]), outputs)
-    return GraphModel(content, Naming(walk.layers, walk.groups), graph.layout)
+    return GraphModel(content, Naming(translation.layers, translation.groups), graph.layout)
 
 
-def _all_layers(model: Entry) -> Iterator[Entry]:
-    for layer in members(model):
-        yield from _all_layers(layer) if is_model(layer) else [layer]
+def _layout_of(all_layers: list[Entry]) -> str:
+    """Return the order of axes of the first layer that states one."""
+    for layer in all_layers:
+        if data_format := layer["config"].get("data_format"):
+            return "NCHW" if data_format == "channels_first" else "NHWC"
+    return "NHWC"
 
 
 def _input_of(model: Entry) -> tuple[list[Any], str]:
-    """Its sides and type, from the first layer or from how the model was built."""
+    """Return the sides and the type of the input, from the first layer or from how the model was built."""
     config = model["config"] if isinstance(model["config"], dict) else {}
-    if len(inputs := _links(config.get("input_layers", []))) > 1:
+    inputs = find_links(config.get("input_layers", []))
+    if len(inputs) > 1:
         raise ConvtoolError(f"it has {len(inputs)} inputs; convtool runs models that take one image")
-    first = next(_all_layers(model))["config"]
-    shapes = first.get("batch_shape"), first.get("batch_input_shape"), config.get("build_input_shape")
-    shape = next(filter(None, [*shapes, (model.get("build_config") or {}).get("input_shape")]), [None] * 4)
-    return shape, first["dtype"] if first.get("dtype") in INTEGER_TYPES else "float32"
+    _, first_layer = next(leaf_layers(model))
+    settings = first_layer["config"]
+    build_config = model.get("build_config") or {}
+    sides = (
+        settings.get("batch_shape")
+        or settings.get("batch_input_shape")
+        or config.get("build_input_shape")
+        or build_config.get("input_shape")
+        or [None] * 4
+    )
+    dtype = settings["dtype"] if settings.get("dtype") in INTEGER_TYPES else "float32"
+    return sides, dtype
 
 
-class _Walk:
-    def __init__(self, graph: Builder, arrays: dict[Path, list[Any]]) -> None:
-        self.graph, self._arrays = graph, arrays
+class _Translation:
+    """Adds a model's layers to a graph, and collects the names by which a user can choose them."""
+
+    def __init__(self, graph: Builder, arrays: ArraysByLayer) -> None:
         self.layers: list[GraphLayer] = []
         self.groups: dict[str, str] = {}
-        self._taken: set[str] = set()
-        self._calls: Counter[object] = Counter()
+        """The tensor that each inner model gives by its name, and each layer and inner model by its path."""
+        self._graph = graph
+        self._arrays = arrays
+        self._taken_names: set[str] = set()
+        self._call_counts: Counter[LayerPath] = Counter()
 
-    def through(self, model: Entry, path: Path, inputs: list[Tensor], training: bool) -> list[Tensor]:
+    def add_model(self, model: Entry, path: LayerPath, inputs: list[Tensor], training: bool) -> list[Tensor]:
         """Translate a model's layers. `training` is the mode of those whose own call names none."""
-        if model["class_name"] != "Sequential":
-            return self._through_functional(model, path, inputs, training)
-        for layer in members(model):
-            if layer["class_name"] != "InputLayer":
-                inputs = self._call(layer, path, [inputs[0] if len(inputs) == 1 else inputs], {}, training)
-        return inputs
+        if model["class_name"] == "Sequential":
+            return self._add_sequential(model, path, inputs, training)
+        return self._add_functional(model, path, inputs, training)
 
-    def _through_functional(
-        self, model: Entry, path: Path, inputs: list[Tensor], training: bool
+    def _add_sequential(
+        self, model: Entry, path: LayerPath, tensors: list[Tensor], training: bool
     ) -> list[Tensor]:
-        calls = {
-            (name_of(layer), index): (layer, *_arguments(node))
-            for layer in members(model)
-            for index, node in enumerate(layer["inbound_nodes"])
-        }
-        outputs = _links(model["config"]["output_layers"])
-        places = _call_places([*outputs, *_links([each[1:] for each in calls.values()])], calls)
-        starts = _links(model["config"]["input_layers"])
-        done = {(link.layer, 0): [x] for link, x in zip(starts, inputs, strict=True)}
+        for layer in layers_of(model):
+            if layer["class_name"] != "InputLayer":
+                argument = tensors[0] if len(tensors) == 1 else tensors
+                tensors = self._add_call(layer, path, [argument], {}, training)
+        return tensors
 
-        def filled(value: Any) -> Any:
+    def _add_functional(
+        self, model: Entry, path: LayerPath, inputs: list[Tensor], training: bool
+    ) -> list[Tensor]:
+        calls = read_calls(model)
+        output_links = find_links(model["config"]["output_layers"])
+        call_of = resolve_links(output_links, calls)
+        input_links = find_links(model["config"]["input_layers"])
+        results = {(link.layer, 0): [x] for link, x in zip(input_links, inputs, strict=True)}
+
+        def with_tensors(value: Any) -> Any:
+            """Return nested lists and dictionaries with each link replaced by its tensor."""
             if isinstance(value, Link):
-                return done[places[value]][value.result]
+                return results[call_of[value]][value.result]
             if isinstance(value, dict):
-                return {key: filled(each) for key, each in value.items()}
-            return list(map(filled, value)) if isinstance(value, list) else value
+                return {key: with_tensors(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [with_tensors(item) for item in value]
+            return value
+
+        def is_ready(key: CallKey) -> bool:
+            return all(call_of[link] in results for link in calls[key].links())
 
         # Layers are listed in order, but a shared layer's later calls must wait for their inputs.
-        waiting: list[tuple[str, int]] = []
+        waiting: list[CallKey] = []
         for key in calls:
             waiting.append(key)
-            while ready := [
-                each for each in waiting if all(places[link] in done for link in _links(calls[each][1:]))
-            ]:
-                layer, arguments, keywords = calls[ready[0]]
-                done[ready[0]] = self._call(layer, path, filled(arguments), filled(keywords), training)
-                waiting.remove(ready[0])
-        return list(map(filled, outputs))
+            while ready := next(filter(is_ready, waiting), None):
+                layer, arguments, keywords = calls[ready]
+                results[ready] = self._add_call(
+                    layer, path, with_tensors(arguments), with_tensors(keywords), training
+                )
+                waiting.remove(ready)
+        return [with_tensors(link) for link in output_links]
 
-    def _call(
-        self, layer: Entry, outer: Path, arguments: list[Any], keywords: dict[str, Any], training: bool
+    def _add_call(
+        self,
+        layer: Entry,
+        model_path: LayerPath,
+        arguments: list[Any],
+        keywords: dict[str, Any],
+        training: bool,
     ) -> list[Tensor]:
-        path = (*outer, name_of(layer))
+        """Translate one call of a layer or of an inner model, and return its results."""
+        name = name_of(layer)
+        path = (*model_path, name)
+        recorded_mode = keywords.pop("training", None)
         # From 3.0 to 3.15, Keras records a mode for most calls, but `predict` overrides all of them.
-        recorded = keywords.pop("training", None)
-        if recorded is not None and not (3, 0) <= self.graph.version < (3, 16):
-            training = bool(recorded)
+        is_overridden = (3, 0) <= self._graph.version < (3, 16)
+        if recorded_mode is not None and not is_overridden:
+            training = bool(recorded_mode)
         if is_model(layer):
-            given = arguments[0]
-            inputs = (
-                [given]
-                if isinstance(given, Tensor)
-                else list(given.values() if isinstance(given, dict) else given)
-            )
-            results = self.through(layer, path, inputs, training)
-            self.groups.setdefault(path[-1], results[0].name)
+            results = self.add_model(layer, path, _as_list(arguments[0]), training)
+            self.groups.setdefault(name, results[0].name)
         else:
-            results = self._translate(layer, path, arguments, keywords, training)
+            results = self._add_layer(layer, path, arguments, keywords, training)
         self.groups.setdefault("/".join(path), results[0].name)
         return results
 
-    def _translate(
-        self, layer: Entry, path: Path, arguments: list[Any], keywords: dict[str, Any], training: bool
+    def _add_layer(
+        self, layer: Entry, path: LayerPath, arguments: list[Any], keywords: dict[str, Any], training: bool
     ) -> list[Tensor]:
-        limits.check("the number of layers", len(self.layers), MOST_CALLS)
-        kind, nodes, name = layers.kind_of(layer), self.graph.nodes, path[-1]
-        first, arrays = len(nodes), self._arrays.get(path) or self._shared_arrays(name)
-        with about(f"the {kind} layer {name}"):
+        limits.check("the number of layers", len(self.layers), MAX_CALLS)
+        graph = self._graph
+        kind = layers.kind_of(layer)
+        first_node = len(graph.node_names)
+        with about(f"the {kind} layer {path[-1]}"):
             settings, arguments = layers.settings_and_arguments(layer, arguments)
-            call = Call(self.graph, settings | keywords, arguments, arrays, training)
+            call = Call(graph, settings | keywords, arguments, self._arrays_of(path), training)
             result = layers.LAYERS[kind](call)
-            call.finish()
-        results = [result] if isinstance(result, Tensor) else result
-        if len(nodes) == first:  # so that each layer has a tensor of its own
-            results = [self.graph.add("Identity", results[0])]
-        self._calls[path] += 1
-        if self._calls[path] > 1:
-            name += f"@{self._calls[path]}"
-        while name in self._taken:  # inner models may repeat a name
+            call.refuse_unread_settings()
+        results = _as_list(result)
+        if len(graph.node_names) == first_node:  # each layer needs a tensor of its own
+            results = [graph.add("Identity", results[0])]
+        for tensor in results:
+            graph.declare(tensor)
+
+        self._call_counts[path] += 1
+        call_number = self._call_counts[path]
+        name = self._claim_name(path[-1], call_number)
+        parameters = call.parameters if call_number == 1 else 0  # a shared layer's weights count once
+        self.layers.append(GraphLayer(name, kind, results[0].name, graph.node_names[first_node:], parameters))
+        return results
+
+    def _claim_name(self, layer_name: str, call_number: int) -> str:
+        """Return a name that no other call has, such as `conv@2` for the second call of `conv`."""
+        name = layer_name if call_number == 1 else f"{layer_name}@{call_number}"
+        while name in self._taken_names:  # inner models may repeat a name
             name += f"_{len(self.layers)}"
-        self._taken.add(name)
-        own = list(islice(reversed(nodes), len(nodes) - first))[::-1]
-        self.layers.append(
-            GraphLayer(name, kind, results[0].name, own, call.parameters * (self._calls[path] == 1))
-        )
-        return list(map(self.graph.declare, results))
+        self._taken_names.add(name)
+        return name
 
-    def _shared_arrays(self, name: str) -> list[Any]:
-        """A layer that two inner models share is saved only with the first."""
-        return next((arrays for path, arrays in self._arrays.items() if path[-1] == name and arrays), [])
-
-
-def _arguments(node: Any) -> tuple[list[Any], dict[str, Any]]:
-    """What a layer was called with, by position and by name, with a `Link` for each tensor."""
-    if isinstance(node, dict) and "args" in node:  # Keras 3
-        return _linked(node["args"]), _linked(node["kwargs"])
-    # Keras 2 gives each tensor as [layer, call, result, keywords], in a list except for an operation.
-    items = list(node.values()) if isinstance(node, dict) else [node] if isinstance(node[0], str) else node
-    tensors = [item[2] if item[0] == "_CONSTANT_VALUE" else Link(*item[:3]) for item in items]
-    return [tensors[0] if len(tensors) == 1 else tensors], _linked(items[0][3]) if len(items[0]) > 3 else {}
+    def _arrays_of(self, path: LayerPath) -> list[Any]:
+        if arrays := self._arrays.get(path):
+            return arrays
+        # A layer that two inner models share is saved only with the first.
+        for other_path, arrays in self._arrays.items():
+            if other_path[-1] == path[-1] and arrays:
+                return arrays
+        return []
 
 
-def _linked(value: Any) -> Any:
-    if isinstance(value, dict):
-        if value.get("class_name") == "__keras_tensor__":
-            return Link(*value["config"]["keras_history"])
-        return {key: _linked(each) for key, each in value.items()}
-    if not isinstance(value, list):
-        return value
-    return Link(*value) if list(map(type, value)) == [str, int, int] else list(map(_linked, value))
-
-
-def _links(value: Any) -> list[Link]:
-    if isinstance(value := _linked(value), Link):
-        return [value]
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return [link for each in inner for link in _links(each)]
-
-
-def _call_places(links: list[Link], calls: dict[tuple[str, int], Any]) -> dict[Link, tuple[str, int]]:
-    """The call that each link means. Versions start counting an inner model's calls at 0, at 1, or later."""
-    numbers = defaultdict(set)
-    for link in links:
-        numbers[link.layer].add(link.call)
-    return {
-        link: (link.layer, sorted(numbers[link.layer]).index(link.call) if (link.layer, 1) in calls else 0)
-        for link in links
-    }
+def _as_list(tensors: Tensor | list[Tensor] | dict[str, Tensor]) -> list[Tensor]:
+    if isinstance(tensors, Tensor):
+        return [tensors]
+    if isinstance(tensors, dict):
+        return list(tensors.values())
+    return list(tensors)
