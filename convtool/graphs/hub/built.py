@@ -7,9 +7,11 @@ from convtool.graphs.hub.matching import Processor
 from convtool.graphs.preparation import Preparation
 
 
-class Built(NamedTuple):
+class BuiltModel(NamedTuple):
+    """A PyTorch module, with what must be known to export it and to check the export."""
+
     module: Any
-    result: Callable[[Any], Any]
+    predict: Callable[[Any], Any]
     """Take a batch of prepared pixels through the module, to its probabilities, depths or embedding."""
     preparation: Preparation
     processor: Processor | None

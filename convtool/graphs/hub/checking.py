@@ -1,4 +1,4 @@
-"""Check a converted model against its library, on the whole road from a picture to the result."""
+"""Check a converted model against its library, at every step from a picture to the result."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,32 +7,37 @@ import numpy as np
 
 from convtool.errors import ConvtoolError
 from convtool.files.preparing import Loading
-from convtool.graphs.hub.built import Built
-from convtool.graphs.hub.matching import check_match, load, trial_pictures
+from convtool.graphs.hub.built import BuiltModel
+from convtool.graphs.hub.matching import TALL, WIDE, check_match, prepare_with, trial_pictures
 from convtool.graphs.model import GraphModel
 
-TOLERANCE = 2e-3  # of the largest result
+TOLERANCE = 2e-3  # as a share of the largest result
 
 
-def check(path: Path, built: Built, reference: Callable[[np.ndarray], np.ndarray]) -> None:
+def check_export(path: Path, built: BuiltModel, reference: Callable[[np.ndarray], np.ndarray]) -> None:
     """Open the file as a command would, and raise an error unless it does what the library does.
 
     `reference` takes (1, C, H, W) pixels through the library's model, and returns one image's result.
 
-    The two halves of the road are compared in turn: the pixels with the library's processor, and then the
+    Two things are compared in turn: the pixels with those of the library's processor, and then the
     result with the library's model on those same pixels. One comparison from end to end would need a loose
     tolerance, since a model may magnify the rounding of a single pixel.
     """
     model = GraphModel(str(path))
     loading = model.adapt(Loading())
     assert model.channels is not None
-    wide_and_tall = trial_pictures(model.channels)[:2]
+    pictures = trial_pictures(model.channels, [WIDE, TALL])
     if built.processor is not None:
-        check_match(built.processor, loading, wide_and_tall)
-    for picture in wide_and_tall:
-        pixels = load(picture, loading)[None]
-        ((result,),) = model.run(pixels, [model.final_name()])
-        expected = reference(pixels)
-        most = TOLERANCE * np.abs(expected).max()
-        if result.shape != expected.shape or not np.abs(result - expected).max() <= most:
+        check_match(built.processor, loading, pictures)
+    for picture in pictures:
+        pixels = prepare_with(picture, loading)[None]
+        (results,) = model.run(pixels, [model.final_name()])
+        if not _is_close(results[0], reference(pixels)):
             raise ConvtoolError("as ONNX it gives other results than in PyTorch, so convtool cannot run it")
+
+
+def _is_close(result: np.ndarray, expected: np.ndarray) -> bool:
+    """Tell whether two results agree. They do not if either holds a NaN."""
+    if result.shape != expected.shape:
+        return False
+    return bool(np.abs(result - expected).max() <= TOLERANCE * np.abs(expected).max())

@@ -8,7 +8,7 @@ from convtool.errors import ConvtoolError, describe
 
 
 def download(repository: str, revision: str, patterns: list[str]) -> Path:
-    """The folder in the hub's cache, which is named after the commit."""
+    """Fetch the files that match, and return their folder in the hub's cache. Its name is the commit."""
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
     except errors.GatedRepoError as error:
@@ -19,5 +19,5 @@ def download(repository: str, revision: str, patterns: list[str]) -> Path:
         ) from error
     except errors.LocalEntryNotFoundError as error:
         raise ConvtoolError("it is not in the cache, and the hub cannot be reached or refuses it") from error
-    except Exception as error:  # the client passes on those of its HTTP library
+    except Exception as error:  # the client passes on the errors of its HTTP library
         raise ConvtoolError(f"cannot download it: {describe(error)}") from error

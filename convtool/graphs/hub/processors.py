@@ -9,18 +9,19 @@ from PIL import Image
 
 from convtool.errors import ConvtoolError
 from convtool.graphs.hub.matching import (
-    SIZES,
+    WIDE,
     Processor,
     as_pillow,
     best_match,
     sizes_made_by,
-    trial_pictures,
+    trial_picture,
 )
 from convtool.graphs.preparation import Preparation
 from convtool.terms import Pair, dimensions
 
 RESAMPLING: dict[object, str] = {Image.Resampling.NEAREST: "nearest", Image.Resampling.BILINEAR: "bilinear"}
 USUAL_CROP_SHARE = 224 / 256  # Some processors, such as LeViT's, use it without stating it.
+PROBE_SIZE = (256, 256)  # of the pictures of one colour that show how a processor scales values
 
 
 def match_processor(image_processor: Any, size: Pair | None) -> tuple[Preparation, Processor | None]:
@@ -30,28 +31,30 @@ def match_processor(image_processor: Any, size: Pair | None) -> tuple[Preparatio
     at its own size, with only the size changed, and there is no processor to return.
     """
     mean = getattr(image_processor, "image_mean", None)
-    channels = 1 if isinstance(mean, list | tuple) and len(mean) == 1 else 3
-    processor = _wrapped(image_processor, {})
-    own = best_match(processor, _suggestions(image_processor, {}, channels), channels)
-    if size is None and own.size is None:
-        example = processor.prepare(trial_pictures(channels)[0]).shape[1:]
+    is_grey = isinstance(mean, list | tuple) and len(mean) == 1
+    channels = 1 if is_grey else 3
+    processor = _as_processor(image_processor, {})
+    native = best_match(processor, _suggestions(image_processor, {}, channels), channels)
+    if size is None and native.size is None:
+        example = processor.prepare(trial_picture(channels, WIDE)).shape[1:]
         raise ConvtoolError(
-            f"{processor.name} gives each picture a size of its own ({dimensions(SIZES[0])} becomes "
+            f"{processor.name} gives each picture a size of its own ({dimensions(WIDE)} becomes "
             f"{dimensions(example)}), but convtool converts a model for one size; choose it with --resize"
         )
-    if size is None or size == own.size:
-        return own, processor
-    only_resized = own._replace(size=size)
-    if own.size:
-        settings = _scaled_settings(image_processor, own.size, size)
-        resized = _wrapped(image_processor, settings)
-        if settings and sizes_made_by(resized, channels) == {size}:
+    if size is None or size == native.size:
+        return native, processor
+    only_resized = native._replace(size=size)
+    if native.size:
+        settings = _scaled_settings(image_processor, native.size, size)
+        resized_processor = _as_processor(image_processor, settings)
+        if settings and sizes_made_by(resized_processor, channels) == {size}:
             suggestions = [only_resized, *_suggestions(image_processor, settings, channels)]
-            return best_match(resized, suggestions, channels), resized
+            return best_match(resized_processor, suggestions, channels), resized_processor
     return only_resized, None
 
 
-def _wrapped(image_processor: Any, settings: dict[str, Any]) -> Processor:
+def _as_processor(image_processor: Any, settings: dict[str, Any]) -> Processor:
+    """Wrap a transformers image processor, which is to be called with these settings."""
     name = f"its {type(image_processor).__name__}"
 
     def prepare(picture: np.ndarray) -> np.ndarray:
@@ -70,55 +73,68 @@ def _lengths(size: Any) -> dict[str, int]:
     return {key: length for key, length in dict(size or {}).items() if length}
 
 
-def _scaled_settings(image_processor: Any, own: Pair, size: Pair) -> dict[str, Any]:
+def _scaled_settings(image_processor: Any, old_size: Pair, new_size: Pair) -> dict[str, Any]:
     """Return the processor's sizes in proportion to a new size, or nothing if they cannot express it."""
+    old_height, old_width = old_size
+    new_height, new_width = new_size
+    keeps_proportions = new_height * old_width == new_width * old_height
+
+    def scaled(key: str, length: int) -> int:
+        return length * new_width // old_width if key == "width" else length * new_height // old_height
+
     settings = {}
     for name in ("size", "crop_size"):
-        if lengths := _lengths(getattr(image_processor, name, None)):
-            if "shortest_edge" in lengths and size[0] * own[1] != size[1] * own[0]:
-                return {}
-            settings[name] = {
-                key: length * size[key == "width"] // own[key == "width"] for key, length in lengths.items()
-            }
+        lengths = _lengths(getattr(image_processor, name, None))
+        if "shortest_edge" in lengths and not keeps_proportions:
+            return {}
+        if lengths:
+            settings[name] = {key: scaled(key, length) for key, length in lengths.items()}
     return settings
 
 
 def _suggestions(image_processor: Any, settings: dict[str, Any], channels: int) -> list[Preparation]:
     """Return the preparations that may equal the processor, when it is called with these settings."""
-    processor = _wrapped(image_processor, settings)
+    processor = _as_processor(image_processor, settings)
     sizes = sizes_made_by(processor, channels)
-    plain = _colours(processor, channels)._replace(
+    stretching = _probe_colours(processor, channels)._replace(
         size=sizes.pop() if len(sizes) == 1 else None,
         resample=RESAMPLING.get(getattr(image_processor, "resample", None), "bicubic"),
     )
-    stated = _lengths(settings.get("size", getattr(image_processor, "size", None)))
-    crops = _crops(plain, stated, getattr(image_processor, "crop_pct", None))
-    return [plain, plain._replace(fit="pad"), *crops]
+    lengths = _lengths(settings.get("size", getattr(image_processor, "size", None)))
+    crops = _crops(stretching, lengths, getattr(image_processor, "crop_pct", None))
+    return [stretching, stretching._replace(fit="pad"), *crops]
 
 
-def _crops(plain: Preparation, stated: dict[str, int], crop_pct: float | None) -> Iterator[Preparation]:
+def _crops(base: Preparation, lengths: dict[str, int], crop_pct: float | None) -> Iterator[Preparation]:
     """Yield the centre crops that these settings could mean. Each processor reads them in its own way."""
-    side = stated.get("shortest_edge") or stated.get("height")
-    if plain.size is None or side is None:
+    stated_side = lengths.get("shortest_edge") or lengths.get("height")
+    if base.size is None or stated_side is None:
         return
-    for covering in sorted({math.floor(side / share) for share in (1, crop_pct or 1, USUAL_CROP_SHARE)}):
-        if covering >= plain.size[0]:
+    crop_height = base.size[0]
+    resized_sides = {math.floor(stated_side / share) for share in (1, crop_pct or 1, USUAL_CROP_SHARE)}
+    for resized_side in sorted(resized_sides):
+        if resized_side >= crop_height:
             for fit in ("crop", "squash"):
-                yield plain._replace(fit=fit, crop_share=plain.size[0] / covering, floor_corner=True)
+                yield base._replace(fit=fit, crop_share=crop_height / resized_side, floor_corner=True)
 
 
-def _colours(processor: Processor, channels: int) -> Preparation:
+def _probe_colours(processor: Processor, channels: int) -> Preparation:
     """Read the scaling and the order of the colours off three flat pictures: black, white and red."""
 
-    def middle(colour: list[int]) -> np.ndarray:
-        pixels = processor.prepare(np.full((256, 256, channels), colour[:channels], np.uint8))
-        return np.asarray(pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2])
+    def prepared(colour: list[int]) -> np.ndarray:
+        pixels = processor.prepare(np.full((*PROBE_SIZE, channels), colour[:channels], np.uint8))
+        _, height, width = pixels.shape
+        return np.asarray(pixels[:, height // 2, width // 2])  # The edges may be padding.
 
-    black, white, red = middle([0, 0, 0]), middle([255, 255, 255]), middle([255, 0, 0])
-    deviation = 1 / (white - black)
-    # Six digits give back the stated numbers, and adding 0 turns -0 into 0.
-    means, deviations = (
-        tuple(float(f"{value + 0:.6g}") for value in each) for each in (-black * deviation, deviation)
-    )
-    is_bgr = bool(np.argmax((red - black) * deviation) == 2)
-    return Preparation(channels, normalize=(means, deviations), bgr=is_bgr)
+    black = prepared([0, 0, 0])
+    white = prepared([255, 255, 255])
+    red = prepared([255, 0, 0])
+    deviations = 1 / (white - black)
+    means = -black * deviations
+    red_channel = int(np.argmax((red - black) * deviations))
+    return Preparation(channels, normalize=(_rounded(means), _rounded(deviations)), bgr=red_channel == 2)
+
+
+def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    # Six digits give back the numbers that the processor states, and adding 0 turns -0 into 0.
+    return tuple(float(f"{value + 0:.6g}") for value in values)

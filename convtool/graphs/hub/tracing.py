@@ -5,10 +5,9 @@ interleaves them, and Swin cuts them into shifted windows. So each pixel's coord
 graph moves its value, and averaged where the graph mixes values. The weights play no part in this.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,53 +15,31 @@ from onnx.reference import ReferenceEvaluator
 
 from convtool.graphs import operators
 from convtool.graphs.arrangement import Arrangement
+from convtool.graphs.hub.places import (
+    NOWHERE,
+    Places,
+    collapse_constant_axes,
+    even_grid,
+    find_arrangement,
+    is_upright,
+    mean_place,
+)
 from convtool.graphs.runtime import Runtime
 from convtool.terms import Shape
 
 # Operators that only move values. The first input holds the values, and the others say where they go.
 MOVING = {"DepthToSpace", "Expand", "Gather", "GatherND", "Slice", "SpaceToDepth", "Split", "Tile"}
 RESHAPING = operators.RESHAPING | {"Flatten"}
-# Operators that leave each value in its place, even if they consult its neighbours.
-IN_PLACE = {
-    *("Abs", "Add", "And", "BatchNormalization", "Cast", "CastLike", "Celu", "Clip", "Cos", "CumSum", "Div"),
-    *("Dropout", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu", "Greater", "GreaterOrEqual"),
-    *(
-        "GroupNormalization",
-        "HardSigmoid",
-        "HardSwish",
-        "Identity",
-        "InstanceNormalization",
-        "IsInf",
-        "IsNaN",
-    ),
-    *(
-        "LayerNormalization",
-        "LeakyRelu",
-        "Less",
-        "LessOrEqual",
-        "Log",
-        "LogSoftmax",
-        "LpNormalization",
-        "Max",
-    ),
-    *("Min", "Mish", "Mul", "Neg", "Not", "Or", "Pow", "PRelu", "Reciprocal", "Relu", "RMSNormalization"),
-    *("Selu", "Sigmoid", "Sign", "Sin", "Softmax", "Softplus", "Sqrt", "Sub", "Swish", "Tanh", "Where"),
-}
 RESAMPLING = operators.CHANNELS_FIRST | {"Resize"}
-NOWHERE = complex(math.nan, math.nan)
-SAME_PLACE = 1e-9  # Coordinates that differ by less than this differ only by rounding.
-
-
-class Places(NamedTuple):
-    """Where the values of one tensor lie."""
-
-    centres: np.ndarray
-    """Each value's row + column * 1j, as shares of the picture, or NaN for one such as a class token's.
-
-    It broadcasts to the tensor's shape: an axis along which the place never changes has length 1.
-    """
-    is_attention: bool = False
-    """Whether each value relates two places. `centres` then holds the place that asks."""
+# Operators that leave each value in its place, even if they consult its neighbours.
+IN_PLACE_NAMES = """
+    Abs Add And BatchNormalization Cast CastLike Celu Clip Cos CumSum Div Dropout Elu Equal Erf Exp Floor
+    Gelu Greater GreaterOrEqual GroupNormalization HardSigmoid HardSwish Identity InstanceNormalization
+    IsInf IsNaN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization Max Min Mish
+    Mul Neg Not Or Pow PRelu Reciprocal Relu RMSNormalization Selu Sigmoid Sign Sin Softmax Softplus Sqrt
+    Sub Swish Tanh Where
+"""
+IN_PLACE = set(IN_PLACE_NAMES.split())
 
 
 def trace(runtime: Runtime, nodes: Sequence[onnx.NodeProto], shape: Shape) -> dict[str, Arrangement]:
@@ -72,181 +49,156 @@ def trace(runtime: Runtime, nodes: Sequence[onnx.NodeProto], shape: Shape) -> di
     """
     outline = runtime.outline
     flow = [node for node in nodes if node.output[0] in outline.flowing]
-    listing = {node.output[0] for node in nodes if node.op_type in operators.LISTING}
-    names = {name for node in flow for name in (*node.input, *node.output) if name} - listing
-    shapes = runtime.shapes(sorted(names), {outline.input: np.zeros(shape, np.float32)})
-    tracer = _Tracer(shapes, _settings(runtime, flow))
-    places = {outline.input: _even_grid(shape)}
-    readers = Counter(name for node in flow for name in node.input)
+    containers = {node.output[0] for node in nodes if node.op_type in operators.LISTING}
+    tensors = {name for node in flow for name in (*node.input, *node.output) if name} - containers
+    shapes = runtime.shapes(sorted(tensors), {outline.input: np.zeros(shape, np.float32)})
+
+    places = {outline.input: even_grid(shape)}
+    tracer = _Tracer(shapes, _steering_constants(runtime, flow), places)
+    remaining_reads = Counter(name for node in flow for name in node.input)
     arrangements = {}
     for node in flow:
-        for name, found in zip(node.output, tracer.after(node, places), strict=False):
-            centres = _shortened(found.centres)
-            # What is pooled from the whole picture has no place, even if it joins the tokens later.
-            places[name] = found._replace(centres=centres if centres.size > 1 else centres + NOWHERE)
-            if arrangement := _arrangement(places[name], shapes[name]):
+        for name, output_places in zip(node.output, tracer.follow(node), strict=False):
+            places[name] = _compact(output_places)
+            if arrangement := find_arrangement(places[name], shapes[name]):
                 arrangements[name] = arrangement
         # The places of every tensor together would take more memory than the model does.
-        readers.subtract(node.input)
+        remaining_reads.subtract(node.input)
         for name in node.input:
-            if not readers[name]:
+            if not remaining_reads[name]:
                 places.pop(name, None)
     return arrangements
 
 
-def _settings(runtime: Runtime, flow: Sequence[onnx.NodeProto]) -> dict[str, np.ndarray]:
+def _compact(places: Places) -> Places:
+    centres = collapse_constant_axes(places.centres)
+    if centres.size <= 1:
+        # What is pooled from the whole picture has no place, even if it joins the tokens later.
+        centres = np.full(centres.shape, NOWHERE)
+    return places._replace(centres=centres)
+
+
+def _steering_constants(runtime: Runtime, flow: Sequence[onnx.NodeProto]) -> dict[str, np.ndarray]:
     """Return the constants that steer these nodes, such as axes, indices and the widths of padding."""
     steered = [node for node in flow if node.op_type in MOVING or node.op_type.startswith(("Pad", "Reduce"))]
     names = sorted({name for node in steered for name in node.input[1:] if name} - runtime.outline.flowing)
     return dict(zip(names, runtime.constants(names), strict=True)) if names else {}
 
 
-class _Tracer(NamedTuple):
-    shapes: Mapping[str, Shape]
-    settings: Mapping[str, np.ndarray]
+class _Tracer:
+    """Works out the places of a node's outputs from those of its inputs, which the caller keeps in `places`.
 
-    def after(self, node: onnx.NodeProto, places: Mapping[str, Places]) -> list[Places]:
-        """Return the places of the node's first outputs, or an empty list if they are not known."""
-        operator, first = node.op_type, places.get(node.input[0])
-        known = [places[name] for name in node.input if name in places]
+    Its methods return one item for each of the node's first outputs, and none if the places are not known.
+    """
+
+    def __init__(
+        self, shapes: Mapping[str, Shape], constants: Mapping[str, np.ndarray], places: Mapping[str, Places]
+    ) -> None:
+        self._shapes = shapes
+        self._constants = constants
+        self._places = places
+
+    def follow(self, node: onnx.NodeProto) -> list[Places]:
+        """Return the places of a node's outputs."""
+        operator = node.op_type
         if operator in RESAMPLING:
-            return _resampled(first, self.shapes[node.input[0]], self.shapes[node.output[0]])
-        if not known:
+            return self._follow_resampling(node)
+        inputs = [self._places[name] for name in node.input if name in self._places]
+        if not inputs:
             return []
-        is_attention = any(each.is_attention for each in known)
+        if operator in ("MatMul", "Gemm"):
+            return self._follow_product(node)
         if operator in IN_PLACE:
             # Where a map meets a pooled value or a bias, the map decides.
-            centres = max((each.centres for each in known), key=np.size)
-            return [
-                Places(centres.reshape(_ranked(centres.shape, self.shapes[node.output[0]])), is_attention)
-            ]
-        if operator in ("MatMul", "Gemm"):
-            return self._product(node, first, places.get(node.input[1]))
-        if operator == "Concat":
-            parts = [self._whole(name, places) for name in node.input]
-            return [Places(np.concatenate(parts, _attribute(node, "axis")), is_attention)]
-        if first is None or any(name and name not in self.settings for name in self._steering(node)):
-            return []
-        return [Places(centres, is_attention) for centres in self._rearranged(node, places)]
+            largest = max((places.centres for places in inputs), key=np.size)
+            outputs = [self._with_output_rank(largest, node)]
+        elif operator == "Concat":
+            parts = [self._all_centres(name) for name in node.input]
+            outputs = [np.concatenate(parts, _attribute(node, "axis"))]
+        else:
+            outputs = self._follow_rearrangement(node)
+        is_attention = any(places.is_attention for places in inputs)
+        return [Places(centres, is_attention) for centres in outputs]
 
-    def _steering(self, node: onnx.NodeProto) -> Sequence[str]:
-        return [] if node.op_type in RESHAPING else list(node.input[1:])
+    def _all_centres(self, name: str) -> np.ndarray:
+        """Return the place of every value of a tensor, in the tensor's own shape."""
+        centres = self._places[name].centres if name in self._places else NOWHERE
+        return np.broadcast_to(centres, self._shapes[name])
 
-    def _whole(self, name: str, places: Mapping[str, Places]) -> np.ndarray:
-        return np.broadcast_to(places[name].centres if name in places else NOWHERE, self.shapes[name])
+    def _with_output_rank(self, centres: np.ndarray, node: onnx.NodeProto) -> np.ndarray:
+        """Add leading axes, as broadcasting would, until there are as many as the node's output has."""
+        missing_axes = len(self._shapes[node.output[0]]) - centres.ndim
+        return centres.reshape((1,) * missing_axes + centres.shape)
 
-    def _rearranged(self, node: onnx.NodeProto, places: Mapping[str, Places]) -> list[np.ndarray]:
+    def _follow_rearrangement(self, node: onnx.NodeProto) -> list[np.ndarray]:
+        """Follow a node that moves, reduces or pads its first input, as its other inputs direct."""
+        operator = node.op_type
         source, *steering = node.input
-        operator, centres = node.op_type, self._whole(source, places)
-        settings = [self.settings.get(name) for name in steering]
+        if source not in self._places:
+            return []
+        if operator in RESHAPING:
+            return [self._all_centres(source).reshape(self._shapes[node.output[0]])]
+        if any(name and name not in self._constants for name in steering):
+            return []
+        centres = self._all_centres(source)
         if operator == "Transpose":
             return [centres.transpose(_attribute(node, "perm"))]
-        if operator in RESHAPING:
-            return [centres.reshape(self.shapes[node.output[0]])]
         if operator in MOVING:
-            feed = {source: centres} | {name: self.settings[name] for name in steering if name}
+            feed = {source: centres} | {name: self._constants[name] for name in steering if name}
             return [np.asarray(moved) for moved in ReferenceEvaluator(node).run(None, feed)]
         if operator.startswith("Reduce"):
-            axes = range(centres.ndim) if not settings or settings[0] is None else settings[0].ravel()
-            mean = _mean(places[source].centres, tuple(axes))
-            return [mean if _attribute(node, "keepdims") != 0 else mean.squeeze(tuple(axes))]
-        if (
-            operator == "Pad"
-            and len(pads := self.settings[steering[0]]) == 2 * centres.ndim
-            and min(pads) >= 0
-        ):
-            # An odd reflection carries the rows and columns on beyond the edge.
-            return [np.pad(centres, pads.reshape(2, -1).T, "reflect", reflect_type="odd")]
+            names_axes = bool(steering and steering[0])
+            axes = tuple(self._constants[steering[0]].ravel() if names_axes else range(centres.ndim))
+            mean = mean_place(self._places[source].centres, axes)
+            return [mean.squeeze(axes) if _attribute(node, "keepdims") == 0 else mean]
+        if operator == "Pad":
+            pads = self._constants[steering[0]]
+            if len(pads) == 2 * centres.ndim and min(pads) >= 0:
+                # An odd reflection carries the rows and columns on beyond the edge.
+                return [np.pad(centres, pads.reshape(2, -1).T, "reflect", reflect_type="odd")]
         return []
 
-    def _product(self, node: onnx.NodeProto, left: Places | None, right: Places | None) -> list[Places]:
-        """A matrix product keeps the places of its left side's rows, or else of its right side's columns."""
-        shape = self.shapes[node.output[0]]
-        if _attribute(node, "transA") or min(len(self.shapes[name]) for name in node.input[:2]) < 2:
+    def _follow_product(self, node: onnx.NodeProto) -> list[Places]:
+        """Follow a matrix product, which keeps the places of its left side's rows or its right's columns."""
+        left, right = node.input[:2]
+        if _attribute(node, "transA") or min(len(self._shapes[left]), len(self._shapes[right])) < 2:
             return []
-        sides = [] if left is None else [_shortened(_mean(left.centres, (-1,)))]
-        if right is not None and not _attribute(node, "transB"):
-            sides.append(_shortened(_mean(right.centres, (-2,))))
-        if not sides:
+        rows = columns = None
+        if left in self._places:
+            rows = collapse_constant_axes(mean_place(self._places[left].centres, (-1,)))
+        if right in self._places and not _attribute(node, "transB"):
+            columns = collapse_constant_axes(mean_place(self._places[right].centres, (-2,)))
+        if rows is not None and columns is not None and rows.shape[-2] > 1 and columns.shape[-1] > 1:
+            return [Places(self._with_output_rank(rows, node), is_attention=True)]
+        candidates = [centres for centres in (rows, columns) if centres is not None]
+        if not candidates:
             return []
-        is_attention = len(sides) == 2 and sides[0].shape[-2] > 1 and sides[1].shape[-1] > 1
-        centres = sides[0] if is_attention else max(sides, key=np.size)
-        return [Places(centres.reshape(_ranked(centres.shape, shape)), is_attention)]
+        return [Places(self._with_output_rank(max(candidates, key=np.size), node))]
 
-
-def _resampled(before: Places | None, shape: Shape, new_shape: Shape) -> list[Places]:
-    """Return the places after a convolution, a pool or a resize, which work on the last two of four axes."""
-    if before is not None and shape[2:] == new_shape[2:] and before.centres.size > 1:
-        return [before._replace(centres=_mean(before.centres, (1,)))]
-    if len(shape) == 4 and shape[0] == 1 and (before is None or _is_upright(before)):
-        return [_even_grid(new_shape)]
-    if before is None or len(shape) != 4 or shape[2] % new_shape[2] or shape[3] % new_shape[3]:
-        return []
-    # The maps are windows of the picture, or are turned, so each block of values gives one place.
-    centres = np.broadcast_to(_mean(before.centres, (1,)), (shape[0], 1, *shape[2:]))
-    blocks = centres.reshape(shape[0], 1, new_shape[2], shape[2] // new_shape[2], new_shape[3], -1)
-    return [before._replace(centres=blocks.mean((3, 5)))]
-
-
-def _is_upright(places: Places) -> bool:
-    """Whether the last two axes of an (N, C, H, W) tensor go down and across the picture."""
-    centres = _mean(places.centres, (0, 1))[0, 0]
-    down, across = np.diff(centres.real, axis=0), np.diff(centres.imag, axis=1)
-    return not places.is_attention and not (down <= 0).any() and not (across <= 0).any()
-
-
-def _even_grid(shape: Shape) -> Places:
-    rows, columns = ((np.arange(side) + 0.5) / side for side in shape[2:])
-    return Places((rows[:, None] + 1j * columns)[None, None])
-
-
-def _mean(centres: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """Return the middle of the places along these axes, leaving out the values that have none."""
-    counts = (~np.isnan(centres)).sum(axes, keepdims=True)
-    return np.where(counts, np.nansum(centres, axes, keepdims=True) / np.maximum(counts, 1), NOWHERE)
-
-
-def _shortened(centres: np.ndarray) -> np.ndarray:
-    """Cut each axis along which the place never changes to a length of 1."""
-    for axis in sorted(range(centres.ndim), key=lambda axis: abs(centres.strides[axis])):
-        first = centres[(slice(None),) * axis + (slice(1),)]
-        if centres.strides[axis] == 0 or np.isclose(centres, first, 0, SAME_PLACE, equal_nan=True).all():
-            centres = first
-    return centres.copy()
-
-
-def _ranked(sides: Shape, shape: Shape) -> Shape:
-    """Return the sides with as many axes as the shape has, as broadcasting would."""
-    return (1,) * (len(shape) - len(sides)) + sides
+    def _follow_resampling(self, node: onnx.NodeProto) -> list[Places]:
+        """Follow a convolution, a pool or a resize, which work on the last two of four axes."""
+        before = self._places.get(node.input[0])
+        shape = self._shapes[node.input[0]]
+        new_shape = self._shapes[node.output[0]]
+        if before is not None and shape[2:] == new_shape[2:] and before.centres.size > 1:
+            return [before._replace(centres=mean_place(before.centres, (1,)))]
+        if len(shape) != 4:
+            return []
+        batch, _, height, width = shape
+        if batch == 1 and (before is None or is_upright(before)):
+            return [even_grid(new_shape)]
+        new_height, new_width = new_shape[2:]
+        if before is None or height % new_height or width % new_width:
+            return []
+        # The maps are windows of the picture, or are turned, so each block of values gives one place.
+        centres = np.broadcast_to(mean_place(before.centres, (1,)), (batch, 1, height, width))
+        blocks = centres.reshape(batch, 1, new_height, height // new_height, new_width, width // new_width)
+        return [before._replace(centres=blocks.mean((3, 5)))]
 
 
 def _attribute(node: onnx.NodeProto, name: str) -> Any:
-    return next((onnx.helper.get_attribute_value(each) for each in node.attribute if each.name == name), None)
-
-
-def _arrangement(places: Places, shape: Shape) -> Arrangement | None:
-    """Return how to read the tensor as maps, if its places fill a grid with one token in each cell."""
-    if places.is_attention:
-        return None
-    # Patches that have just been merged lie side by side in the channels, which are last or second.
-    for channel_axes in ((), (-1,), (1,))[: len(shape)]:
-        centres = _mean(places.centres, channel_axes)
-        placed = np.flatnonzero(~np.isnan(centres))
-        if len(placed) < 2:
-            return None
-        rows, columns = _ranks(centres.real.flat[placed]), _ranks(centres.imag.flat[placed])
-        grid = int(rows.max()) + 1, int(columns.max()) + 1
-        cells = rows * grid[1] + columns
-        if len(placed) == math.prod(grid) == len(np.unique(cells)):
-            tokens = placed[np.argsort(cells)]
-            axes = tuple(axis for axis, side in enumerate(centres.shape) if side > 1)
-            is_as_stored = np.array_equal(tokens, np.arange(centres.size))
-            return Arrangement(axes, grid, None if is_as_stored else tuple(tokens.tolist()))
+    """Return the value of a node's attribute, or None if the node lacks it."""
+    for attribute in node.attribute:
+        if attribute.name == name:
+            return onnx.helper.get_attribute_value(attribute)
     return None
-
-
-def _ranks(coordinates: np.ndarray) -> np.ndarray:
-    """Number the distinct coordinates from 0 upwards, and return each one's number."""
-    ordered = np.sort(coordinates)
-    starts = ordered[1:][np.diff(ordered) > SAME_PLACE]
-    return np.searchsorted(starts, coordinates, side="right")
