@@ -1,1 +1,1 @@
-"""A decoder for each format: it picks a library, and says what the samples mean."""
+"""There is a decoder for each file format. It picks a library, and says what the samples mean."""

@@ -1,6 +1,6 @@
-"""What the files beside a TIFF say of it: its place on the map, its bands and its missing pixels.
+"""Read what the files beside a TIFF say of it: its georeferencing, its bands and its missing pixels.
 
-The place is turned into GeoTIFF's tags, so that an output holds it in the one file.
+The georeferencing is turned into GeoTIFF's tags, so that an output holds it in the one file.
 """
 
 import os
@@ -25,67 +25,76 @@ FIELD_OF_ELEMENT = {
     "Offset": "offset",
     "ColorInterp": "colour",
 }
-# These are in the order of TIFF's RPC tag. Each has one name in `_rpc.txt` files and another in `.rpb` files.
+# These patterns name the rational polynomial coefficients (RPC) of a sensor model, in the order of TIFF's RPC
+# tag. Each matches one name in `_rpc.txt` files and another in `.rpb` files.
 RPC_NAMES = [
     *(f"{axis}_OFF|{axis}Offset" for axis in ("LINE", "SAMP", "LAT", "LONG", "HEIGHT")),
     *(f"{axis}_?SCALE" for axis in ("LINE", "SAMP", "LAT", "LONG", "HEIGHT")),
     *(rf"{axis}_?{part}_?COEFF?(?:_\d+)?" for axis in ("LINE", "SAMP") for part in ("NUM", "DEN")),
 ]
-RPC_VALUES = 90
+RPC_VALUE_COUNT = 90
+UNKNOWN_RPC_ERRORS = (-1, -1)  # The tag starts with two estimates of error, for which -1 means unknown.
+CONTROL_POINT_ATTRIBUTES = ("Pixel", "Line", "X", "Y", "Z")
+WORLD_FILE_TERMS = 6
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 class GdalSidecars:
-    """As in GDAL, the `.aux.xml` overrides the TIFF's own tags, and those override a world file."""
+    """One TIFF's sidecars. As in GDAL, the `.aux.xml` overrides the TIFF's tags, and those a world file."""
 
     def __init__(self, paths: Sidecars) -> None:
-        self.paths, self.root = paths, ElementTree.Element("PAMDataset")
+        self.paths = paths
+        self.aux_xml = ElementTree.Element("PAMDataset")  # A missing file is read as an empty one.
         if paths.notes:
             with _reading(paths.notes, "XML"):
-                self.root = ElementTree.parse(paths.notes).getroot()
+                self.aux_xml = ElementTree.parse(paths.notes).getroot()
 
-    def georeferencing(self, own: Tags) -> Items:
-        tags = own
-        if self.paths.world and TIE_POINTS not in own and MATRIX not in own:
+    def georeferencing(self, tiff_tags: Tags) -> Items:
+        """Return the TIFF's GeoTIFF tags, as the sidecars add to them or override them."""
+        tags = tiff_tags
+        if self.paths.world and TIE_POINTS not in tags and MATRIX not in tags:
             with _reading(self.paths.world, "world"):
-                tags = georeferencing.with_transform(tags, _world_transform(self.paths.world))
+                tags = georeferencing.with_transform(tags, _read_world_file(self.paths.world))
         if self.paths.rpc:
             with _reading(self.paths.rpc, "RPC"):
-                tags = tags | {RPC: _rpc_values(Path(self.paths.rpc).read_text("latin-1"))}
+                tags = tags | {RPC: _parse_rpc(Path(self.paths.rpc).read_text("latin-1"))}
         with _reading(self.paths.notes, "XML"):
-            return tuple(self._noted_place(tags).items())
+            return tuple(self._with_aux_georeferencing(tags).items())
 
-    def _noted_place(self, tags: Tags) -> Tags:
+    def _with_aux_georeferencing(self, tags: Tags) -> Tags:
+        xml = self.aux_xml
         # ArcGIS keeps the coordinate system in a block of its own.
-        system = self.root.findtext("SRS") or self.root.findtext("Metadata/GeodataXform/SpatialReference/WKT")
-        if transform := self.root.findtext("GeoTransform"):
+        system = xml.findtext("SRS") or xml.findtext("Metadata/GeodataXform/SpatialReference/WKT")
+        if transform := xml.findtext("GeoTransform"):
             tags = georeferencing.with_transform(tags, [float(term) for term in transform.split(",")])
-        elif points := self.root.findall("GCPList/GCP"):
-            terms = [
-                [float(point.get(key, 0)) for key in ("Pixel", "Line", "X", "Y", "Z")] for point in points
-            ]
-            tags = georeferencing.with_control_points(tags, terms)
-            system = self.root.findall("GCPList")[0].get("Projection") or system
-        if terms_of_rpc := self.root.findall("Metadata[@domain='RPC']/MDI"):
-            text = "\n".join(f"{term.get('key')} = ({term.text})" for term in terms_of_rpc)
-            tags = tags | {RPC: _rpc_values(text)}
-        return georeferencing.with_coordinate_system(tags, system) if system else tags
+        elif points := xml.findall("GCPList/GCP"):
+            coordinates = [[float(point.get(key, 0)) for key in CONTROL_POINT_ATTRIBUTES] for point in points]
+            tags = georeferencing.with_control_points(tags, coordinates)
+            system = xml.findall("GCPList")[0].get("Projection") or system
+        if rpc_items := xml.findall("Metadata[@domain='RPC']/MDI"):
+            rpb_text = "\n".join(f"{item.get('key')} = ({item.text})" for item in rpc_items)
+            tags = tags | {RPC: _parse_rpc(rpb_text)}
+        if system:
+            tags = georeferencing.with_coordinate_system(tags, system)
+        return tags
 
-    def notes(self, own: Notes) -> Notes:
-        notes, others = own, list(_items_in(self.root))
+    def notes(self, tiff_notes: Notes) -> Notes:
+        """Return the TIFF's notes, with the band fields and free-form items that the `.aux.xml` adds."""
+        notes = tiff_notes
+        items = list(_metadata_items(self.aux_xml))
         with _reading(self.paths.notes, "XML"):
-            for band in self.root.iterfind("PAMRasterBand"):
-                sample = int(band.get("band", 0)) - 1
-                others += [
-                    (attributes | {"sample": str(sample)}, text) for attributes, text in _items_in(band)
-                ]
+            for band in self.aux_xml.iterfind("PAMRasterBand"):
+                sample = int(band.get("band", 0)) - 1  # GDAL counts bands from 1.
+                for attributes, text in _metadata_items(band):
+                    items.append((attributes | {"sample": str(sample)}, text))
                 for element, field in FIELD_OF_ELEMENT.items():
-                    if text := band.findtext(element):
-                        notes = notes.with_field(sample, field, text)
-        return notes._replace(items=notes.items + free_form(others))
+                    if field_text := band.findtext(element):
+                        notes = notes.with_field(sample, field, field_text)
+        return notes._replace(items=notes.items + free_form(items))
 
     def nodata(self) -> float | None:
-        texts = {element.text or "" for element in self.root.iterfind("PAMRasterBand/NoDataValue")}
+        """Return the nodata value that the `.aux.xml` gives, if it gives one."""
+        texts = {element.text or "" for element in self.aux_xml.iterfind("PAMRasterBand/NoDataValue")}
         with _reading(self.paths.notes, "XML"):
             if len(texts) > 1:
                 raise ConvtoolError("unsupported nodata values that differ by band; give the bands one value")
@@ -94,36 +103,39 @@ class GdalSidecars:
 
 @contextmanager
 def _reading(path: str | None, kind: str) -> Iterator[None]:
+    """Report any error as one in this sidecar."""
     with about(os.path.basename(path or "")), parsing(kind):
         yield
 
 
-def _items_in(parent: ElementTree.Element) -> Iterator[tuple[dict[str, str], str]]:
+def _metadata_items(parent: ElementTree.Element) -> Iterator[tuple[dict[str, str], str]]:
+    """Yield the attributes and the text of each free-form item, as GDAL's TIFF tag would hold them."""
     for block in parent.iterfind("Metadata"):
-        domain = {"domain": block.attrib["domain"]} if block.get("domain") else {}
-        yield from (
-            ({"name": item.get("key", "")} | domain, item.text or "") for item in block.iterfind("MDI")
-        )
+        for item in block.iterfind("MDI"):
+            attributes = {"name": item.get("key", "")}
+            if domain := block.get("domain"):
+                attributes["domain"] = domain
+            yield attributes, item.text or ""
 
 
-def _world_transform(path: str) -> list[float]:
-    """Read the six lines, which may have decimal commas, as GDAL's six terms."""
+def _read_world_file(path: str) -> list[float]:
+    """Read the six lines, which may have decimal commas, as the six terms of GDAL's transform."""
     terms = Path(path).read_text("utf-8-sig").replace(",", ".").split()
-    if len(terms) < 6:
+    if len(terms) < WORLD_FILE_TERMS:
         raise ValueError("it does not hold six numbers")
-    x_across, y_across, x_down, y_down, x, y = map(float, terms[:6])
+    x_across, y_across, x_down, y_down, centre_x, centre_y = map(float, terms[:WORLD_FILE_TERMS])
     # A world file places the centre of the first pixel, and GDAL its corner.
-    return [x - (x_across + x_down) / 2, x_across, x_down, y - (y_across + y_down) / 2, y_across, y_down]
+    corner_x = centre_x - (x_across + x_down) / 2
+    corner_y = centre_y - (y_across + y_down) / 2
+    return [corner_x, x_across, x_down, corner_y, y_across, y_down]
 
 
-def _rpc_values(text: str) -> tuple[float, ...]:
-    """Read rational polynomial coefficients. A name is followed by one number, or by a list in brackets."""
-    values = [
-        float(number)
-        for name in RPC_NAMES
-        for found in re.finditer(rf"\b(?:{name})\s*[:=]\s*(\([^)]*\)|{NUMBER})", text, re.IGNORECASE)
-        for number in re.findall(NUMBER, found[1])
-    ]
-    if len(values) != RPC_VALUES:
-        raise ValueError(f"it has {len(values)} of the {RPC_VALUES} numbers of an RPC model")
-    return (-1, -1, *values)  # The tag starts with two estimates of error, for which -1 means unknown.
+def _parse_rpc(text: str) -> tuple[float, ...]:
+    """Return the values of TIFF's RPC tag. A name is followed by one number, or by a list in brackets."""
+    values = []
+    for name in RPC_NAMES:
+        for match in re.finditer(rf"\b(?:{name})\s*[:=]\s*(\([^)]*\)|{NUMBER})", text, re.IGNORECASE):
+            values += [float(number) for number in re.findall(NUMBER, match[1])]
+    if len(values) != RPC_VALUE_COUNT:
+        raise ValueError(f"it has {len(values)} of the {RPC_VALUE_COUNT} numbers of an RPC model")
+    return (*UNKNOWN_RPC_ERRORS, *values)
