@@ -1,91 +1,127 @@
-"""A JPEG's segments, and a check of its scans that works with a decoder that reports no damage."""
+"""Split a JPEG into its segments, and read those that come before the pixels."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import count, pairwise, product
+import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
+from convtool.errors import ConvtoolError
+from convtool.files.exif import EXIF_HEADER, PROFILE_HEADER, orientation_in
 
-from convtool.files.decoders.damage import NOISE
+# A marker is 0xFF and then one of these bytes.
+FIRST_RESTART = 0xD0
+END_OF_IMAGE = 0xD9
+START_OF_SCAN = 0xDA
+RESTART_INTERVAL = 0xDD
+APP0, APP1, APP2, APP13, APP14 = 0xE0, 0xE1, 0xE2, 0xED, 0xEE
+COMMENT = 0xFE
+# The marker of the frame header says how the pixels are coded.
+SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
+PROGRESSIVE_HUFFMAN = 0xC2
+PROGRESSIVE = (PROGRESSIVE_HUFFMAN, 0xCA)
+ARITHMETIC = frozenset({0xC9, 0xCA, 0xCB, 0xCD, 0xCE, 0xCF})
+FRAME_HEADERS = ARITHMETIC | {0xC0, 0xC1, 0xC2, 0xC3, 0xC5, 0xC6, 0xC7}
 
-SCAN, END, FIRST_RESTART = 0xDA, 0xD9, 0xD0
-FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-PROGRESSIVE = (0xC2, 0xCA)
-ARITHMETIC = frozenset(marker for marker in FRAME_HEADERS if marker > 0xC8)
+# This passes over stuffed zeros, fill bytes, and the markers that have no segment, such as restarts.
 MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
-RESTART = re.compile(rb"(?<!\xff)\xff++([\xd0-\xd7])")
-MOST_STRAY_BYTES, MOST_SCANS = 64, 16
+END_MARKER = bytes([0xFF, END_OF_IMAGE])
+MARKER_BYTES = 2
+LENGTH_BYTES = 2
+# A frame header has the bits, height, width and count of components, and then describes each component.
+FRAME_HEIGHT_OFFSET = 1
+FRAME_COMPONENTS_OFFSET = 6
+COMPONENT_BYTES = 3  # These are its ID, its sampling factors and its quantisation table.
+ADOBE_TRANSFORM = slice(6, 7)  # This byte of Adobe's segment is 0 if the colours were not transformed.
+PROFILE_NUMBERING_BYTES = 2  # Each piece of an ICC profile starts with its number and the count of pieces.
 
 
 class Segment(NamedTuple):
+    """One segment's place in the file. Its body, after the marker and the length, is `start` to `stop`."""
+
     marker: int
-    at: int
-    start: int  # of its content
+    marker_offset: int
+    start: int
     stop: int
 
 
 def segments(content: bytes) -> Iterator[Segment]:
-    """Up to the end marker. Coded pixels and stray bytes lie between them."""
-    at = 2
-    while found := MARKER.search(content, at):
-        marker, start = found[1][0], found.end()
-        if marker == END:
-            yield Segment(END, found.start(), start, start)
+    """Yield each segment up to and including the end marker. Coded pixels and stray bytes lie between."""
+    offset = MARKER_BYTES
+    while match := MARKER.search(content, offset):
+        marker = match[1][0]
+        marker_offset, length_offset = match.span()
+        if marker == END_OF_IMAGE:
+            yield Segment(marker, marker_offset, length_offset, length_offset)
             return
-        at = start + max(2, int.from_bytes(content[start : start + 2]))
-        yield Segment(marker, found.start(), start + 2, at)
+        start = length_offset + LENGTH_BYTES
+        length = int.from_bytes(content[length_offset:start])  # The length counts its own bytes.
+        offset = max(start, length_offset + length)
+        yield Segment(marker, marker_offset, start, offset)
     raise ValueError("it has no end marker")
 
 
-def check_progression(content: bytes, samples: int) -> None:
-    """A progressive file that lost its last scans is still valid JPEG, but of a coarser picture."""
-    bits_to_come: dict[tuple[int, int], int] = {}  # by component and coefficient
-    for part in segments(content):
-        if part.marker == SCAN:
-            *components, first, last, bits = content[part.start + 1 : part.stop]
-            bits_to_come |= dict.fromkeys(product(components[:8:2], range(first, last + 1)), bits & 15)
-    detailed = {component for component, coefficient in bits_to_come if coefficient}
-    if len(detailed) < samples or any(bits_to_come.values()):
-        raise ValueError("its last scans are missing")
+def check_end_marker(content: bytes) -> None:
+    """Raise ValueError unless the segments lead to an end marker."""
+    for _ in segments(content):
+        pass
 
 
-def decode_whole(content: bytes, decode: Callable[[bytes], np.ndarray]) -> np.ndarray:
-    """The pixels, if each scan holds what they need, and little else.
+class JpegFrame:
+    """One picture of a JPEG file: its bytes, and what the segments before its first scan say."""
 
-    A decoder that runs out of data would read on into noise put after it, and give another picture.
-    One that lost its place and finished early would not miss a scan's last bytes.
-    """
-    parts = list(segments(content))
-    scans = [(part.stop, after.at) for part, after in pairwise(parts) if part.marker == SCAN]
-    pixels = decode(content)
-    if any(part.marker in ARITHMETIC for part in parts):
-        return pixels  # that coding reads past its data by design
-    pieces, done = [], 0
-    for start, stop in scans:
-        pieces += [content[done:start], _with_noise(content[start:stop].rstrip(b"\xff"))]
-        done = stop
-    if not np.array_equal(decode(b"".join([*pieces, content[done:]])), pixels):
-        raise ValueError("its data ends before its pixels do")
-    for start, stop in scans[:MOST_SCANS]:
-        unpadded = content[start:stop].rstrip(b"\xff").rstrip(content[stop - 1 : stop])
-        if len(unpadded) > MOST_STRAY_BYTES:
-            shortened = (
-                content[:start] + unpadded[:-MOST_STRAY_BYTES].rstrip(b"\xff") + NOISE + content[stop:]
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.before_scan: list[Segment] = []
+        for segment in segments(content):
+            if segment.marker == START_OF_SCAN:
+                self.components_in_first_scan = content[segment.start]
+                break
+            self.before_scan.append(segment)
+        else:
+            raise ValueError("it has no pixels")
+
+        header = next((segment for segment in self.before_scan if segment.marker in FRAME_HEADERS), None)
+        if header is None:
+            raise ValueError("it has no frame header")
+        self.header = header
+        fields = struct.unpack_from(">BHHBxB", content, header.start)
+        self.bits, self.height, self.width, self.component_count, self.luma_sampling = fields
+        if self.component_count not in (1, 3, 4):
+            raise ConvtoolError(
+                f"unsupported JPEG of {self.component_count} samples a pixel; save it as TIFF"
             )
-            if np.array_equal(decode(shortened), pixels):
-                raise ValueError("its pixels end well before its data does")
-    return pixels
 
+        self.exif = self.first_body(APP1, EXIF_HEADER)
+        self.orientation = orientation_in(self.exif)
+        self.is_multi_picture = bool(self.bodies(APP2, b"MPF\0"))
 
-def _with_noise(scan: bytes) -> bytes:
-    """After each restart interval, and as one interval more."""
-    numbers = count()
+    def bodies(self, marker: int, prefix: bytes) -> list[bytes]:
+        """Return what follows `prefix` in each segment that has this marker and starts with it."""
+        return [
+            self.content[segment.start + len(prefix) : segment.stop]
+            for segment in self.before_scan
+            if segment.marker == marker and self.content.startswith(prefix, segment.start)
+        ]
 
-    def next_marker(found: re.Match[bytes] | None = None) -> bytes:
-        marker = FIRST_RESTART + next(numbers) % 8
-        if found and found[1][0] != marker:
-            raise ValueError("a run of its blocks is lost")
-        return NOISE + bytes([0xFF, marker])
+    def first_body(self, marker: int, prefix: bytes = b"") -> bytes:
+        """Return the first of `bodies`, or no bytes if there is none."""
+        bodies = self.bodies(marker, prefix)
+        return bodies[0] if bodies else b""
 
-    return RESTART.sub(next_marker, scan) + next_marker() + NOISE
+    def profile(self) -> bytes:
+        """Join the pieces of the ICC profile, in the order of their numbers."""
+        pieces = sorted(self.bodies(APP2, PROFILE_HEADER))
+        return b"".join(piece[PROFILE_NUMBERING_BYTES:] for piece in pieces)
+
+    def sampling_factors(self) -> list[tuple[int, int]]:
+        """Return each component's sampling factors, across and down."""
+        return [divmod(factors, 16) for factors in self._components()[1::COMPONENT_BYTES]]
+
+    def is_rgb(self) -> bool:
+        """Tell whether the components' IDs or Adobe's segment say that they are RGB, and not YCbCr."""
+        if self._components()[::COMPONENT_BYTES] == b"RGB":
+            return True
+        return any(body[ADOBE_TRANSFORM] == b"\0" for body in self.bodies(APP14, b"Adobe"))
+
+    def _components(self) -> bytes:
+        return self.content[self.header.start + FRAME_COMPONENTS_OFFSET : self.header.stop]

@@ -1,8 +1,8 @@
 """Decode a JPEG once, and learn whether libjpeg found anything wrong with it.
 
 libjpeg only warns of damage. imagecodecs' JPEG decoder discards those warnings, but libtiff logs them, so the
-JPEG is handed to libtiff as the one strip of a TIFF. That takes more memory than `jpeg_overrun` does, but
-only one pass, and it covers every scan of a progressive file.
+JPEG is handed to libtiff as the one strip of a TIFF. That takes more memory than `ends_with_its_pixels`
+does, but only one pass, and it covers every scan of a progressive file.
 """
 
 import logging
@@ -12,19 +12,25 @@ import threading
 import numpy as np
 from imagecodecs import TiffError, tiff_decode
 
-GREY, YCBCR = 1, 6  # These are TIFF's numbers for the colour models.
+from convtool.files.decoders.jpeg_segments import JpegFrame
+
+# These are TIFF's numbers for the colour models, the compression and the types of tags.
+GREY, YCBCR = 1, 6
+JPEG_COMPRESSION = 7
 SHORT, LONG = 3, 4
-HEADER_BYTES = 256
+TIFF_SIGNATURE = b"II*\0"
+DIRECTORY_OFFSET = 8
+STRIP_OFFSET = 256
 # libtiff says this of every progressive file, and then decodes it rightly.
 HARMLESS_REMARK = "progressive mode"
 
 _logger = logging.getLogger("imagecodecs")
-_listening = threading.local()
+_this_thread = threading.local()
 
 
-def _collect(record: logging.LogRecord) -> bool:
+def _collect_warning(record: logging.LogRecord) -> bool:
     """Keep the warnings of this thread's decode out of the log, and let all others through."""
-    warnings = getattr(_listening, "warnings", None)
+    warnings = getattr(_this_thread, "warnings", None)
     if warnings is None:
         return True
     if HARMLESS_REMARK not in record.getMessage():
@@ -32,43 +38,39 @@ def _collect(record: logging.LogRecord) -> bool:
     return False
 
 
-_logger.addFilter(_collect)
+_logger.addFilter(_collect_warning)
 
 
-def decode_if_flawless(
-    content: bytes, height: int, width: int, samples: int, sampling: int
-) -> np.ndarray | None:
-    """Return the pixels of an 8-bit grey or YCbCr JPEG, or None if it cannot be shown to be flawless.
-
-    `sampling` is the first component's byte of sampling factors, from the frame header.
-    """
+def decode_if_flawless(frame: JpegFrame) -> np.ndarray | None:
+    """Return an 8-bit grey or YCbCr JPEG as (H, W) or (H, W, 3), or None if it is not shown flawless."""
     if not _logger.isEnabledFor(logging.WARNING):
         return None  # The program has turned logging off, so a warning would go unheard.
-    _listening.warnings = warnings = list[logging.LogRecord]()
+    warnings: list[logging.LogRecord] = []
+    _this_thread.warnings = warnings
     try:
-        pixels = tiff_decode(
-            _tiff_header(height, width, samples, sampling, len(content)) + content, verbose=True
-        )
+        pixels = tiff_decode(_tiff_header(frame) + frame.content, verbose=True)
     except TiffError:
         return None
     finally:
-        _listening.warnings = None
+        _this_thread.warnings = None
     return None if warnings else np.asarray(pixels)
 
 
-def _tiff_header(height: int, width: int, samples: int, sampling: int, strip_bytes: int) -> bytes:
-    across, down = divmod(sampling, 16)
+def _tiff_header(frame: JpegFrame) -> bytes:
+    across, down = divmod(frame.luma_sampling, 16)
+    # Each tag has a code, a type, a count and a value.
     tags = [
-        (256, LONG, 1, width),
-        (257, LONG, 1, height),
+        (256, LONG, 1, frame.width),  # ImageWidth
+        (257, LONG, 1, frame.height),  # ImageLength
         (258, SHORT, 1, 8),  # BitsPerSample
-        (259, SHORT, 1, 7),  # Compression: JPEG
-        (262, SHORT, 1, GREY if samples == 1 else YCBCR),
-        (273, LONG, 1, HEADER_BYTES),  # StripOffsets
-        (277, SHORT, 1, samples),
-        (278, LONG, 1, height),  # RowsPerStrip
-        (279, LONG, 1, strip_bytes),
+        (259, SHORT, 1, JPEG_COMPRESSION),  # Compression
+        (262, SHORT, 1, GREY if frame.component_count == 1 else YCBCR),  # PhotometricInterpretation
+        (273, LONG, 1, STRIP_OFFSET),  # StripOffsets
+        (277, SHORT, 1, frame.component_count),  # SamplesPerPixel
+        (278, LONG, 1, frame.height),  # RowsPerStrip
+        (279, LONG, 1, len(frame.content)),  # StripByteCounts
         (530, SHORT, 2, across | down << 16),  # YCbCrSubSampling
     ]
     entries = b"".join(struct.pack("<HHII", *tag) for tag in tags)
-    return (b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries).ljust(HEADER_BYTES, b"\0")
+    header = TIFF_SIGNATURE + struct.pack("<IH", DIRECTORY_OFFSET, len(tags)) + entries
+    return header.ljust(STRIP_OFFSET, b"\0")

@@ -1,109 +1,69 @@
-"""What a TIFF's extra samples are, and which of its pixels are missing, as GDAL reads them."""
+"""Decide whether each of a TIFF's extra samples is a band of data, transparency or a mask."""
 
-import os
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE
 
-from convtool.errors import about, parsing
-from convtool.files.decoders.tiff_colours import colour_model
-from convtool.files.decoders.tiff_damage import check_pixels, check_tags
-from convtool.files.decoders.tiff_frames import read_pixels
-from convtool.files.georeferencing import NODATA_TAG
-from convtool.files.nodata_text import recorded_nodata
-from convtool.files.picture import full_scale_of
+from convtool.files.decoders.tiff_colours import GREY_MODELS, colour_sample_count
+from convtool.files.decoders.tiff_pixels import full_scale_of_page, read_sample_in_segments
 
-GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+ALPHA_KINDS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
-class Extras(NamedTuple):
-    """The places of the samples that follow a page's colour."""
+class ExtraSamples(NamedTuple):
+    """The samples that follow a pixel's colour, by their role. Each is given by its index in the pixel."""
 
     bands: tuple[int, ...] = ()
     alpha: int | None = None
     mask: int | None = None
     opaque: float = 0
-    """The value that the mask has at valid pixels."""
+    """The mask has this value at valid pixels."""
 
 
-def extras_of(page: Any, is_georeferenced: bool, as_picture: bool, opaque_levels: set[float]) -> Extras:
-    """It may read the pixels, since they alone tell a mask from a band.
+def classify_extra_samples(
+    page: Any, is_georeferenced: bool, as_picture: bool, opaque_levels: set[float]
+) -> ExtraSamples:
+    """Give each extra sample its role. This may read the pixels, since they alone tell a mask from a band.
 
-    GDAL tags any fourth band of bytes as alpha, so on a map the tag does not settle it. `as_picture` takes a
-    mask with soft edges, as an orthophoto has, for transparency.
+    GDAL tags any fourth band of bytes as alpha, so on a map the tag does not settle it. A mask holds only 0
+    and one of `opaque_levels`. `as_picture` takes a mask with soft edges, as an orthophoto has, for
+    transparency.
     """
-    places = tuple(range(colour_model(page)[0], page.samplesperpixel))
-    if not places:
-        return Extras()
-    alphas = [place for place, kind in zip(places, page.extrasamples, strict=False) if kind in ALPHAS]
-    untagged_alpha = not page.extrasamples and page.photometric not in GREYS
-    if len(places) == 1 and not is_georeferenced and (alphas or untagged_alpha):
-        return Extras(alpha=places[0])
-    if alphas and (opaque := _opaque_level(page, alphas[0], opaque_levels)):
-        return Extras(tuple(place for place in places if place != alphas[0]), mask=alphas[0], opaque=opaque)
-    if as_picture and len(places) == len(alphas) == 1 and _is_mostly_opaque(page, alphas[0]):
-        return Extras(alpha=alphas[0])
-    return Extras(places)
+    extras = tuple(range(colour_sample_count(page), page.samplesperpixel))
+    if not extras:
+        return ExtraSamples()
+    alphas = [sample for sample, kind in zip(extras, page.extrasamples, strict=False) if kind in ALPHA_KINDS]
+    is_untagged_alpha = not page.extrasamples and page.photometric not in GREY_MODELS
+    if len(extras) == 1 and not is_georeferenced and (alphas or is_untagged_alpha):
+        return ExtraSamples(alpha=extras[0])
+    if not alphas:
+        return ExtraSamples(bands=extras)
+
+    alpha = alphas[0]
+    if opaque := _find_opaque_level(page, alpha, opaque_levels):
+        bands = tuple(sample for sample in extras if sample != alpha)
+        return ExtraSamples(bands=bands, mask=alpha, opaque=opaque)
+    if as_picture and len(extras) == 1 and _is_mostly_opaque(page, alpha):
+        return ExtraSamples(alpha=alpha)
+    return ExtraSamples(bands=extras)
 
 
-def full_scale_of_page(page: Any) -> float:
-    packed = page.dtype.kind == "u" and isinstance(page.bitspersample, int)
-    return float(2**page.bitspersample - 1) if packed else full_scale_of(page.dtype)
-
-
-def _opaque_level(page: Any, place: int, opaque: set[float]) -> float:
+def _find_opaque_level(page: Any, sample: int, levels: set[float]) -> float:
     """Return the one of these levels that the sample holds beside 0, or 0 if it holds any other value."""
-    for alpha in _blocks_of(page, place):
-        opaque = {level for level in opaque if ((alpha == 0) | (alpha == level)).all()}
-        if not opaque:
+    for alpha in read_sample_in_segments(page, sample):
+        levels = {level for level in levels if ((alpha == 0) | (alpha == level)).all()}
+        if not levels:
             return 0
-    return max(opaque)
+    return max(levels)
 
 
-def _is_mostly_opaque(page: Any, place: int) -> bool:
-    """Whether most of what can be seen is fully opaque, as no band of data is."""
-    white, opaque, seen = full_scale_of_page(page), 0, 0
-    for alpha in _blocks_of(page, place):
-        opaque += int(np.count_nonzero(alpha == white))
-        seen += int(np.count_nonzero(alpha))
-    return opaque > seen / 2
-
-
-def _blocks_of(page: Any, place: int) -> Iterator[np.ndarray]:
-    """Decode one sample, a strip or a tile at a time."""
-    check_pixels(page)
-    apart = page.shaped[0] > 1
-    for block, (plane, _, top, left, _), _ in page.segments(maxworkers=1, buffersize=1 << 22):
-        if block is not None and plane == place * apart:
-            yield block[0, : page.imagelength - top, : page.imagewidth - left, 0 if apart else place]
-
-
-def nodata_of(page: Any) -> float | None:
-    """Read GDAL's nodata tag."""
-    if (tag := page.tags.get(NODATA_TAG)) is None:
-        return None
-    if tag.count > len(str(tag.value)) + 1:
-        page.parent.filehandle.seek(tag.valueoffset + tag.count - 2)
-        if not any(page.parent.filehandle.read(16)):
-            raise ValueError("its nodata value ends in zeros")
-    return recorded_nodata(str(tag.value))
-
-
-def masked_by(mask: Any, page: Any) -> np.ndarray:
-    """Bool (H, W, 1), or with a plane for each sample: where the mask's page holds 0."""
-    check_tags(mask)
-    fits = (mask.imagelength, mask.imagewidth) == (page.imagelength, page.imagewidth)
-    if not fits or mask.samplesperpixel not in (1, page.samplesperpixel):
-        raise ValueError("its mask is of another size")
-    mask.nodata = 0
-    return np.asarray(read_pixels(mask) == 0)
-
-
-def masked_beside(page: Any, path: str) -> np.ndarray:
-    """As `masked_by`, from GDAL's `.msk` file."""
-    with about(os.path.basename(path)), parsing("TIFF"), tifffile.TiffFile(path) as file:
-        return masked_by(file.pages.first, page)
+def _is_mostly_opaque(page: Any, sample: int) -> bool:
+    """Tell whether most of the visible pixels are fully opaque, which is true of no band of data."""
+    full_scale = full_scale_of_page(page)
+    opaque_count = 0
+    visible_count = 0
+    for alpha in read_sample_in_segments(page, sample):
+        opaque_count += int(np.count_nonzero(alpha == full_scale))
+        visible_count += int(np.count_nonzero(alpha))
+    return opaque_count > visible_count / 2
