@@ -1,7 +1,17 @@
-"""The unrolled correlation for training: a whole batch in each product, and the gradients.
+"""The unrolled correlation for training, with its gradients.
 
-Shapes are (N, C, H, W) as everywhere; only the order in memory differs. Pixels lie as (H, C, W, N), so that
-unrolling copies whole rows. Results lie as (h, w, N, F), so that pooling gets long runs too.
+As in `unrolled.py`, the windows are copied into a matrix, but here one product covers a band of output rows
+of the whole batch. With T = kh * kw * C + 1 taps and P = rows * w * N positions, the three products are:
+
+    forward            windows.T (P, T)  @  weights (T, F)     =  output (P, F)
+    weights' gradient  windows (T, P)    @  gradient (P, F)    =  (T, F)
+    input's gradient   weights (T, F)    @  gradient.T (F, P)  =  (T, P), added back to the windows' pixels
+
+The last tap is always 1 and its weight is the bias, so the input's gradient leaves it out.
+
+Arrays have the usual shapes, (N, C, H, W) and (N, F, h, w), but another order in memory. Inputs lie as
+(H, C, W, N), so that unrolling copies whole rows of the batch. Outputs lie as (h, w, N, F), so that pooling
+gets long runs too.
 """
 
 import math
@@ -9,83 +19,105 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convtool.arithmetic.unrolled import Unrolled
+from convtool.arithmetic.kernels import FLOAT32_BYTES
+from convtool.arithmetic.unrolled import MIN_POSITIONS, Unrolled
 from convtool.terms import Shape
 
-BAND_BYTES = 1 << 20  # of unrolled windows at a time, which then stay in cache
-FEWEST_POSITIONS = 512  # in a product, or repacking the weights would show
-TURNED_BYTES = 1 << 17
+BAND_BYTES = 1 << 20  # This much of the unrolled windows stays in cache.
+COPY_BLOCK_BYTES = 1 << 17
 
 
 def items_last(shape: Shape) -> np.ndarray:
-    """Zeros of (N, C, H, W) that lie as (H, C, W, N)."""
-    count, channels, height, width = shape
-    return np.zeros((height, channels, width, count), np.float32).transpose(3, 1, 0, 2)
+    """Return float32 zeros of shape (N, C, H, W) that lie in memory as (H, C, W, N)."""
+    items, channels, height, width = shape
+    return np.zeros((height, channels, width, items), np.float32).transpose(3, 1, 0, 2)
 
 
 def copy_across(out: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """Between two orders in memory. A few rows at a time, since one side is read in wide steps."""
-    step = max(1, TURNED_BYTES * out.shape[2] // out.nbytes)
-    for top in range(0, out.shape[2], step):
-        out[:, :, top : top + step] = source[:, :, top : top + step]
+    """Copy (N, C, H, W) into `out`, which has another order in memory, and return `out`.
+
+    One side is read in wide steps, so the copy takes a few rows at a time, which stay in cache.
+    """
+    height = out.shape[2]
+    block_rows = max(1, COPY_BLOCK_BYTES * height // out.nbytes)
+    for top in range(0, height, block_rows):
+        out[:, :, top : top + block_rows] = source[:, :, top : top + block_rows]
     return out
 
 
 class Batched(Unrolled):
+    """A correlation of a whole batch, with the gradients at its weights and at its input."""
+
     def forward(self, pixels: np.ndarray) -> np.ndarray:
-        count, filters, height, width = self.kernels.output_shape(pixels.shape)
-        result = np.empty((height, width, count, filters), np.float32)
-        for rows, unrolled in self._unrolled(pixels):
+        """Correlate (N, C, H, W), and return (N, F, h, w)."""
+        items, filters, height, width = self.kernels.output_shape(pixels.shape)
+        result = np.empty((height, width, items, filters), np.float32)
+        for rows, unrolled in self._unrolled_bands(pixels):
             np.matmul(unrolled.T, self.matrix, out=result[rows].reshape(-1, filters))
         return result.transpose(2, 3, 0, 1)
 
     def kernel_gradients(self, pixels: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At the weights and at the bias, from that at the result."""
-        total = self._matrix_gradient(pixels, gradient)
-        return total[:-1].reshape(*self.kernel, -1).transpose(3, 2, 0, 1), total[-1]
+        """Return the gradients at the weights, (F, C, kh, kw), and at the bias, (F,).
+
+        `pixels` is the input, (N, C, H, W), and `gradient` is the gradient at the output, (N, F, h, w).
+        """
+        matrix_gradient = self._matrix_gradient(pixels, gradient)
+        weight_gradient = matrix_gradient[:-1].reshape(*self.window_shape, -1).transpose(3, 2, 0, 1)
+        return weight_gradient, matrix_gradient[-1]
 
     def _matrix_gradient(self, pixels: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Return the gradient at `self.matrix`, of shape (T, F)."""
         total = np.zeros_like(self.matrix)
-        for rows, unrolled in self._unrolled(pixels):
+        for rows, unrolled in self._unrolled_bands(pixels):
             total += unrolled @ by_position(gradient, rows)
         return total
 
     def pixel_gradient(self, shape: Shape, gradient: np.ndarray) -> np.ndarray:
-        """Each window's gradient, added back to where its pixels came from."""
+        """Return the gradient at an input of shape (N, C, H, W), from that at the output, (N, F, h, w)."""
         out = items_last(shape)
-        windows = self._by_tap(out)
+        windows = self._windows_by_tap(out)
         for rows in self._bands(windows):
             band = windows[:, :, :, rows]
-            unrolled = (self.matrix[:-1] @ by_position(gradient, rows).T).reshape(band.shape)
-            for tap in np.ndindex(self.kernel[:2]):
-                pixels = band[tap]
-                pixels += unrolled[tap]
+            window_gradients = (self.matrix[:-1] @ by_position(gradient, rows).T).reshape(band.shape)
+            # Windows overlap in `out`, but the pixels under one tap are distinct, so they are added at once.
+            for tap in np.ndindex(self.kernels.size):
+                under_tap = band[tap]
+                under_tap += window_gradients[tap]
         return out
 
-    def _by_tap(self, pixels: np.ndarray) -> np.ndarray:
-        """A view of (kh, kw, C, h, w, N)."""
+    def _windows_by_tap(self, pixels: np.ndarray) -> np.ndarray:
+        """View (N, C, H, W) as (kh, kw, C, h, w, N)."""
         return self.windows(pixels).transpose(3, 4, 5, 1, 2, 0)
 
     def _bands(self, windows: np.ndarray) -> list[slice]:
-        height, width, count = windows.shape[3:]
-        positions = max(FEWEST_POSITIONS, BAND_BYTES // (4 * len(self.matrix)))
-        step = math.ceil(height / math.ceil(height * width * count / positions))
-        return [slice(top, top + step) for top in range(0, height, step)]
+        """Divide the output rows into even bands, whose unrolled windows take about `BAND_BYTES`."""
+        height, width, items = windows.shape[3:]
+        band_positions = max(MIN_POSITIONS, BAND_BYTES // (FLOAT32_BYTES * len(self.matrix)))
+        band_count = math.ceil(height * width * items / band_positions)
+        band_rows = math.ceil(height / band_count)
+        return [slice(top, top + band_rows) for top in range(0, height, band_rows)]
 
-    def _unrolled(self, pixels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some output rows at a time, with their windows as the columns of a matrix."""
-        windows = self._by_tap(pixels)
+    def _unrolled_bands(self, pixels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the output rows of each band, and its windows as the columns of a (T, P) matrix."""
+        windows = self._windows_by_tap(pixels)
         for rows in self._bands(windows):
-            yield rows, unroll(windows[:, :, :, rows], self.matrix.shape[:1])
+            yield rows, unroll(windows[:, :, :, rows])
 
 
-def unroll(windows: np.ndarray, rows: Shape) -> np.ndarray:
-    """A copy as one matrix or several. `rows` is its shape but for the columns, with a last row of 1."""
-    unrolled = np.empty((*rows, windows.size // math.prod(rows[:-1]) // (rows[-1] - 1)), np.float32)
+def unroll(windows: np.ndarray, stack_axes: int = 0) -> np.ndarray:
+    """Copy windows into a matrix with a row for each tap, then a row of ones, and a column for each position.
+
+    Windows of shape (kh, kw, C, h, w, N) give (kh * kw * C + 1, h * w * N). With one stack axis, windows of
+    shape (n, kw, C, w, N) give n matrices, (n, kw * C + 1, w * N).
+    """
+    taps = math.prod(windows.shape[stack_axes:3])
+    positions = math.prod(windows.shape[3:])
+    unrolled = np.empty((*windows.shape[:stack_axes], taps + 1, positions), np.float32)
     unrolled[..., :-1, :].reshape(windows.shape, copy=False)[...] = windows
     unrolled[..., -1, :] = 1
     return unrolled
 
 
 def by_position(gradient: np.ndarray, rows: slice) -> np.ndarray:
+    """Return these rows of an (N, F, h, w) array as a matrix of shape (rows * w * N, F)."""
     return gradient[:, :, rows].transpose(2, 3, 0, 1).reshape(-1, gradient.shape[1])

@@ -1,4 +1,7 @@
-"""Functions of each value, or of each pixel's channels. They write over their input where it is writeable."""
+"""Functions of each value, or of each pixel's channels.
+
+To spare memory, most of them overwrite their input if it is writeable. Pass `read_only(x)` to keep `x`.
+"""
 
 import numpy as np
 
@@ -6,28 +9,34 @@ from convtool.terms import LUMA
 
 
 def scratch_for(x: np.ndarray) -> np.ndarray:
+    """Return an array for a result: `x` itself if it may be overwritten, or else an empty one like it."""
     return x if x.flags.writeable else np.empty_like(x)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view of the array that cannot be written to."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
+    """Return 1 / (1 + exp(-x)), overwriting `x` if it is writeable."""
     out: np.ndarray = np.negative(x, out=scratch_for(x))
     np.exp(out, out=out)
     out += 1
-    return np.divide(1, out, out=out)  # type: ignore[no-any-return]
+    np.divide(1, out, out=out)
+    return out
 
 
 def relu(x: np.ndarray) -> np.ndarray:
-    return x.clip(0, np.inf, out=scratch_for(x))  # three times as fast as `maximum` with a scalar
+    """Return max(x, 0), overwriting `x` if it is writeable."""
+    # `clip` is three times as fast as `maximum` with a scalar.
+    return x.clip(0, np.inf, out=scratch_for(x))
 
 
 def softmax(x: np.ndarray) -> np.ndarray:
-    """Along axis 1."""
+    """Return the softmax of (N, C, ...) along its channels, overwriting `x` if it is writeable."""
     out: np.ndarray = np.subtract(x, x.max(1, keepdims=True), out=scratch_for(x))
     np.exp(out, out=out)
     out /= out.sum(1, keepdims=True)
@@ -35,18 +44,21 @@ def softmax(x: np.ndarray) -> np.ndarray:
 
 
 def luma(x: np.ndarray) -> np.ndarray:
-    """(N, 3, H, W) to (N, 1, H, W). As differences from green, so that a grey pixel keeps its exact value."""
+    """Return the luma of RGB pixels, (N, 3, H, W), as a new array of shape (N, 1, H, W)."""
     red, green, blue = x[:, 0:1], x[:, 1:2], x[:, 2:3]
-    out, part = red - green, blue - green
+    # Weighting the differences from green lets a grey pixel keep its exact value.
+    out = red - green
+    blue_part = blue - green
     out *= LUMA[0]
-    part *= LUMA[2]
-    out += part
+    blue_part *= LUMA[2]
+    out += blue_part
     out += green
     return np.asarray(out)
 
 
 def zero_unless(x: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    # On the bits: free of branches, and it leaves neither -0 nor the NaN of 0 * inf.
+    """Return float32 `x` where the mask is true and 0 elsewhere, overwriting `x` if it is writeable."""
+    # Multiplying the bits as integers needs no branches, and leaves neither -0 nor the NaN of 0 * inf.
     out = scratch_for(x)
     np.multiply(x.view(np.int32), kept, out=out.view(np.int32))
     return out

@@ -6,7 +6,7 @@ from convtool.errors import ConvtoolError
 
 
 def score_per_class(scores: np.ndarray, is_probability: bool) -> np.ndarray:
-    """Give one score for each class, along the last axis.
+    """Return one score for each class, along the last axis.
 
     Several scores are returned as they are. A single score stands for two classes, and becomes their
     probabilities, 1 - p and p. If `is_probability`, the score is p itself; otherwise p is its sigmoid.

@@ -1,4 +1,4 @@
-"""The maximum, minimum or sum of sliding windows, an axis at a time."""
+"""The maximum, minimum or sum of sliding windows, taken along one axis at a time."""
 
 import math
 
@@ -7,44 +7,81 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from convtool.terms import Pair
 
-FEW = 12  # up to this many taps, combining shifted views beats a reduction
+FEW = 12  # Up to this many taps, combining shifted views is faster than a reduction.
+MAX_REREADS = 3  # If more windows than this read each pixel, it is faster for them to share their work.
+MAX_FLOAT32_TERMS = 64  # A longer running sum in float32 would drift.
 
 
-def along(combine: np.ufunc, x: np.ndarray, axis: int, size: int, stride: int, gap: int = 1) -> np.ndarray:
-    """Of the windows that lie within x, whose taps are `gap` apart. A new array, unless the size is 1."""
-    lines, reach = x.swapaxes(0, axis), (size - 1) * gap
-    starts = len(lines) - reach
+def along_axis(
+    combine: np.ufunc, x: np.ndarray, axis: int, size: int, stride: int, dilation: int = 1
+) -> np.ndarray:
+    """Reduce with `combine` each window of `size` taps that lies within `x` along one axis.
+
+    The result is a new array, except that it is a view of `x` if the size is 1.
+    """
+    lines = x.swapaxes(0, axis)
+    positions = len(lines) - (size - 1) * dilation  # where a window could start, at a stride of 1
+    window_count = math.ceil(positions / stride)
     if size <= FEW:
-        out, *others = (lines[tap * gap :][:starts:stride] for tap in range(size))
-        for number, other in enumerate(others):
-            out = combine(out, other, out=out if number else None)
-    elif min(size / stride, math.ceil(starts / stride)) <= 3:
-        # NumPy sums pairwise only along memory; across it, a long float32 sum would drift.
-        drifts = combine is np.add and size > 64 and lines.strides[0] != lines.itemsize
-        windows = sliding_window_view(lines, reach + 1, 0)[::stride, ..., ::gap]
-        out = combine.reduce(windows, -1, np.float64 if drifts else None).astype(x.dtype, copy=False)
+        taps = [lines[tap * dilation :][:positions:stride] for tap in range(size)]
+        out = _combine_taps(combine, taps)
+    elif min(size / stride, window_count) <= MAX_REREADS:
+        out = _reduce_each_window(combine, lines, size, stride, dilation)
     else:
-        # Overlapping windows share work: join runs of 1, 2, 4... taps, and take those that sum to the size.
-        pieces, run = [], 1
-        while run <= size:
-            if size & run:
-                pieces.append(lines[size % run * gap :][:starts:stride])
-            if 2 * run <= size:
-                lines = combine(lines[: -run * gap], lines[run * gap :])
-            run *= 2
-        out = pieces.pop()
-        for piece in pieces:
-            combine(out, piece, out=out)
+        out = _reduce_by_doubling(combine, lines, size, stride, dilation)
     return out.swapaxes(0, axis)
+
+
+def _combine_taps(combine: np.ufunc, taps: list[np.ndarray]) -> np.ndarray:
+    if len(taps) == 1:
+        return taps[0]
+    out: np.ndarray = combine(taps[0], taps[1])
+    for tap in taps[2:]:
+        combine(out, tap, out=out)
+    return out
+
+
+def _reduce_each_window(
+    combine: np.ufunc, lines: np.ndarray, size: int, stride: int, dilation: int
+) -> np.ndarray:
+    # NumPy sums pairwise, and so accurately, only along an axis that is contiguous in memory.
+    would_drift = combine is np.add and size > MAX_FLOAT32_TERMS and lines.strides[0] != lines.itemsize
+    windows = sliding_window_view(lines, (size - 1) * dilation + 1, 0)[::stride, ..., ::dilation]
+    reduced: np.ndarray = combine.reduce(windows, -1, np.float64 if would_drift else None)
+    return reduced.astype(lines.dtype, copy=False)
+
+
+def _reduce_by_doubling(
+    combine: np.ufunc, lines: np.ndarray, size: int, stride: int, dilation: int
+) -> np.ndarray:
+    """Reduce overlapping windows in about log2(size) passes, by joining runs of 1, 2, 4... taps.
+
+    A window is one run for each bit of its size. For example, 13 taps are runs of 1, 4 and 8.
+    """
+    positions = len(lines) - (size - 1) * dilation
+    pieces = []
+    run = 1  # `lines[i]` always combines the `run` taps that start at i.
+    while run <= size:
+        if size & run:
+            taps_before = size % run
+            pieces.append(lines[taps_before * dilation :][:positions:stride])
+        if 2 * run <= size:
+            lines = combine(lines[: -run * dilation], lines[run * dilation :])
+        run *= 2
+    out = pieces.pop()  # The longest run is a temporary array, so it can be overwritten.
+    for piece in pieces:
+        combine(out, piece, out=out)
+    return out
 
 
 def over_windows(
     combine: np.ufunc, x: np.ndarray, size: Pair, stride: Pair, gap: Pair = (1, 1)
 ) -> np.ndarray:
-    """(..., H, W) to (..., h, w)."""
-    return along(combine, along(combine, x, -2, size[0], stride[0], gap[0]), -1, size[1], stride[1], gap[1])
+    """Reduce each window of (..., H, W) with `combine`, such as `np.add`, and return (..., h, w)."""
+    rows = along_axis(combine, x, -2, size[0], stride[0], gap[0])
+    return along_axis(combine, rows, -1, size[1], stride[1], gap[1])
 
 
 def covering(marked: np.ndarray, size: Pair, stride: Pair, gap: Pair = (1, 1)) -> np.ndarray:
-    """Which windows have a tap on a marked pixel."""
+    """Return a mask, (..., h, w), of the windows that have a tap on a true pixel of `marked`, (..., H, W)."""
     return over_windows(np.logical_or, marked, size, stride, gap)

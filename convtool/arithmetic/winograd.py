@@ -1,11 +1,21 @@
-"""Winograd's short cut for training, down the columns: a tile of m rows under a kernel of k takes m + k - 1
-products, not m * k. Its rounding is some ten times that of plain sums, which no gradient minds.
+"""Winograd's minimal filtering for training, applied along the vertical axis.
 
-The tile's rows and the kernel's are polynomials. Each is evaluated at a few points, where a correlation along
-the row is all that is left to do, and the results are interpolated.
+A tile of m output rows under a kernel of k rows takes m * k products of an input row with a kernel row.
+Winograd's method needs only n = m + k - 1, which is about half as many. It rests on the fact that two
+polynomials can be multiplied by evaluating them at n points, multiplying the values, and interpolating. A
+correlation is the transpose of such a multiplication, so a tile takes these steps:
+
+1. The kernel's k rows are mixed into n rows, one for each point. This is done once, for all the tiles.
+2. The tile's n input rows are mixed into n rows, one for each point.
+3. At each point, the input row is correlated with the kernel row. As in `batched.py`, that is a product, of
+   (w * N, kw * C + 1) by (kw * C + 1, F). Nearly all the time goes here.
+4. The n results are mixed into the m output rows.
+
+To mix is to multiply by one of the small matrices in `Transforms`. The gradients take the same steps
+backwards, with the matrices transposed. Rounding errors are some ten times those of plain sums, which does
+not matter to training.
 """
 
-import math
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -15,96 +25,128 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from convtool.arithmetic.batched import Batched, by_position, items_last, unroll
 from convtool.arithmetic.kernels import Kernels
+from convtool.arithmetic.unrolled import even_step
 from convtool.terms import Shape
 
-POINTS = (1, -1, 0, 2, -2, 0.5, -0.5)  # and infinity. With more, rounding grows quickly.
-LEAST_WEIGHTS = 700  # in a row of the kernels, below which the transforms cost more than they spare
+FINITE_POINTS = (1, -1, 0, 2, -2, 0.5, -0.5)  # With more points, rounding errors grow quickly.
+MAX_POINTS = len(FINITE_POINTS) + 1  # The last point is always infinity.
+KERNEL_HEIGHTS = (3, 4, 5)
+MIN_OUTPUT_ROWS = 3
+MIN_ROW_WEIGHTS = 700  # If F * C * kw is less, the mixing costs more than it saves.
 
 
 def batched_method(kernels: Kernels, shape: Shape) -> Batched:
-    """For pixels of this shape."""
-    rows, height = kernels.size[0], kernels.output_shape(shape)[2]
-    slides_by_rows = kernels.stride[0] == kernels.dilation[0] == 1
-    if slides_by_rows and 2 < rows <= 5 and height > 2 and kernels.weights.size >= LEAST_WEIGHTS * rows:
-        return Winograd(kernels, math.ceil(height / math.ceil(height / (len(POINTS) + 2 - rows))))
+    """Return the faster of `Winograd` and plain `Batched`, for an input of shape (N, C, H, W)."""
+    kernel_rows = kernels.size[0]
+    output_rows = kernels.output_shape(shape)[2]
+    if (
+        kernels.stride[0] == kernels.dilation[0] == 1
+        and kernel_rows in KERNEL_HEIGHTS
+        and output_rows >= MIN_OUTPUT_ROWS
+        and kernels.weights.size >= MIN_ROW_WEIGHTS * kernel_rows
+    ):
+        max_tile_rows = MAX_POINTS - kernel_rows + 1
+        return Winograd(kernels, even_step(output_rows, max_tile_rows))
     return Batched(kernels)
 
 
 class Transforms(NamedTuple):
-    pixels: np.ndarray  # (points, the tile's input rows)
-    kernel: np.ndarray  # (points, the kernel's rows)
-    result: np.ndarray  # (points, the tile's output rows)
+    """The float32 matrices that mix rows. Each has one row for each of the n points."""
+
+    input: np.ndarray  # (n, n), which the literature calls B transposed
+    kernel: np.ndarray  # (n, k), called G
+    output: np.ndarray  # (n, m), called A
 
 
 @cache
-def _transforms(tile: int, rows: int) -> Transforms:
-    count = tile + rows - 1
+def _transforms(tile_rows: int, kernel_rows: int) -> Transforms:
+    points = tile_rows + kernel_rows - 1
 
-    def powers(terms: int) -> np.ndarray:
-        return np.vstack([np.vander(POINTS[: count - 1], terms, increasing=True), np.eye(terms)[-1]])
+    def evaluation(coefficients: int) -> np.ndarray:
+        """Return the matrix that evaluates a polynomial. Its value at infinity is its highest coefficient."""
+        at_finite_points = np.vander(FINITE_POINTS[: points - 1], coefficients, increasing=True)
+        return np.vstack([at_finite_points, np.eye(coefficients)[-1]])
 
+    interpolation = np.linalg.inv(evaluation(points))
     return Transforms(
-        *(each.astype(np.float32) for each in (np.linalg.inv(powers(count)).T, powers(rows), powers(tile)))
+        input=interpolation.T.astype(np.float32),
+        kernel=evaluation(kernel_rows).astype(np.float32),
+        output=evaluation(tile_rows).astype(np.float32),
     )
 
 
 class Winograd(Batched):
-    def __init__(self, kernels: Kernels, tile: int) -> None:
+    """A `Batched` correlation that computes `tile_rows` output rows at a time by Winograd's method."""
+
+    def __init__(self, kernels: Kernels, tile_rows: int) -> None:
         super().__init__(kernels)
-        self.tile, self.to_points = tile, _transforms(tile, kernels.size[0])
-        points, filters = len(self.to_points.kernel), len(kernels.weights)
-        weights = _mixed(self.to_points.kernel, self.matrix[:-1].reshape(kernels.size[0], -1, filters))
-        # The bias rides with the first point, 1, which every output row takes once.
-        self.matrices = np.concatenate([weights, np.zeros((points, 1, filters), np.float32)], 1)
-        self.matrices[0, -1] = self.matrix[-1]
+        kernel_rows, filters = kernels.size[0], len(kernels.weights)
+        self.tile_rows = tile_rows
+        self.points = tile_rows + kernel_rows - 1
+        self.transforms = _transforms(tile_rows, kernel_rows)
+        weights = _mix_rows(self.transforms.kernel, self.matrix[:-1].reshape(kernel_rows, -1, filters))
+        bias_rows = np.zeros((self.points, 1, filters), np.float32)
+        self.point_matrices = np.concatenate([weights, bias_rows], 1)  # (n, kw * C + 1, F)
+        # The first point is 1, so every output row takes its result exactly once. It can carry the bias.
+        self.point_matrices[0, -1] = self.matrix[-1]
 
     def forward(self, pixels: np.ndarray) -> np.ndarray:
-        count, filters, height, width = self.kernels.output_shape(pixels.shape)
-        result = np.empty((height, width * count * filters), np.float32)
-        for rows, unrolled in self._unrolled(pixels):
-            products = (unrolled.mT @ self.matrices).reshape(len(unrolled), -1)
-            np.matmul(self.to_points.result.T[: len(result[rows])], products, out=result[rows])
-        return result.reshape(height, width, count, filters).transpose(2, 3, 0, 1)
+        """Correlate (N, C, H, W), and return (N, F, h, w)."""
+        items, filters, height, width = self.kernels.output_shape(pixels.shape)
+        result = np.empty((height, width * items * filters), np.float32)
+        for rows, unrolled in self._unrolled_tiles(pixels):
+            at_points = (unrolled.mT @ self.point_matrices).reshape(self.points, -1)
+            target = result[rows]
+            np.matmul(self.transforms.output.T[: len(target)], at_points, out=target)
+        return result.reshape(height, width, items, filters).transpose(2, 3, 0, 1)
 
     def _matrix_gradient(self, pixels: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        total = np.zeros_like(self.matrices)
-        for rows, unrolled in self._unrolled(pixels):
-            total += unrolled @ self._at_points(gradient, rows)
-        return np.vstack([*_mixed(self.to_points.kernel.T, total[:, :-1]), total[0, -1]])
+        total = np.zeros_like(self.point_matrices)
+        for rows, unrolled in self._unrolled_tiles(pixels):
+            total += unrolled @ self._gradient_at_points(gradient, rows)
+        by_kernel_row = _mix_rows(self.transforms.kernel.T, total[:, :-1])
+        bias_gradient = total[0, -1]
+        return np.vstack([*by_kernel_row, bias_gradient])
 
     def pixel_gradient(self, shape: Shape, gradient: np.ndarray) -> np.ndarray:
-        out, points = items_last(shape), len(self.matrices)
-        for rows, lines in self._tiles(out):
-            at_points = np.zeros((points, *lines.shape[1:]), np.float32)
-            windows = self._along_rows(at_points)
-            unrolled = (self.matrices[:, :-1] @ self._at_points(gradient, rows).mT).reshape(windows.shape)
-            for column in range(windows.shape[1]):
-                pixels = windows[:, column]
-                pixels += unrolled[:, column]
-            lines += _mixed(self.to_points.pixels.T[: len(lines)], at_points)
+        """Return the gradient at an input of shape (N, C, H, W), from that at the output, (N, F, h, w)."""
+        out = items_last(shape)
+        weights = self.point_matrices[:, :-1]
+        for rows, tile in self._tiles(out):
+            at_points = np.zeros((self.points, *tile.shape[1:]), np.float32)
+            windows = self._row_windows(at_points)
+            window_gradients = (weights @ self._gradient_at_points(gradient, rows).mT).reshape(windows.shape)
+            for tap in range(windows.shape[1]):
+                under_tap = windows[:, tap]
+                under_tap += window_gradients[:, tap]
+            tile += _mix_rows(self.transforms.input.T[: len(tile)], at_points)
         return out
 
     def _tiles(self, pixels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each tile's output rows, and its input as (rows, C, W, N). The last may have fewer."""
-        for top in range(0, self.kernels.output_shape(pixels.shape)[2], self.tile):
-            yield slice(top, top + self.tile), pixels.transpose(2, 1, 3, 0)[top : top + len(self.matrices)]
+        """Yield each tile's output rows, and a view of its input as (n, C, W, N). The last may be shorter."""
+        by_row = pixels.transpose(2, 1, 3, 0)
+        for top in range(0, self.kernels.output_shape(pixels.shape)[2], self.tile_rows):
+            yield slice(top, top + self.tile_rows), by_row[top : top + self.points]
 
-    def _along_rows(self, lines: np.ndarray) -> np.ndarray:
-        """A view of (points, C, W, N) as (points, kw, C, w, N)."""
-        windows = sliding_window_view(lines, self.kernels.extent[1], 2, writeable=True)
-        return windows[:, :, :: self.stride[1], :, :: self.dilation[1]].transpose(0, 4, 1, 2, 3)
+    def _row_windows(self, at_points: np.ndarray) -> np.ndarray:
+        """View (n, C, W, N) as its horizontal windows, (n, kw, C, w, N)."""
+        stride, dilation = self.kernels.stride[1], self.kernels.dilation[1]
+        windows = sliding_window_view(at_points, self.kernels.extent[1], 2, writeable=True)
+        return windows[:, :, ::stride, :, ::dilation].transpose(0, 4, 1, 2, 3)
 
-    def _unrolled(self, pixels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        for rows, lines in self._tiles(pixels):
-            windows = self._along_rows(_mixed(self.to_points.pixels[:, : len(lines)], lines))
-            yield rows, unroll(windows, self.matrices.shape[:2])
+    def _unrolled_tiles(self, pixels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield each tile's output rows, and its windows at each point, as (n, kw * C + 1, w * N)."""
+        for rows, tile in self._tiles(pixels):
+            windows = self._row_windows(_mix_rows(self.transforms.input[:, : len(tile)], tile))
+            yield rows, unroll(windows, stack_axes=1)
 
-    def _at_points(self, gradient: np.ndarray, rows: slice) -> np.ndarray:
-        """(points, w * N, F)."""
-        lines = by_position(gradient, rows).reshape(-1, gradient.shape[3] * len(gradient), gradient.shape[1])
-        return _mixed(self.to_points.result[:, : len(lines)], lines)
+    def _gradient_at_points(self, gradient: np.ndarray, rows: slice) -> np.ndarray:
+        """Mix a tile's rows of the gradient, (N, F, h, w), into the gradient at each point, (n, w * N, F)."""
+        items, filters, _, width = gradient.shape
+        tile = by_position(gradient, rows).reshape(-1, width * items, filters)
+        return _mix_rows(self.transforms.output[:, : len(tile)], tile)
 
 
-def _mixed(matrix: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """The product along the first axis."""
-    return np.asarray(matrix @ lines.reshape(len(lines), -1)).reshape(-1, *lines.shape[1:])
+def _mix_rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Multiply an (a, b) matrix by an array of shape (b, ...), and return (a, ...)."""
+    return np.asarray(matrix @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])

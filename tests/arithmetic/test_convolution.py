@@ -5,7 +5,7 @@ from scipy import ndimage, signal
 
 import convtool
 from convtool.arithmetic import correlation, direct, fourier, separable, unrolled
-from convtool.arithmetic.blas import Products
+from convtool.arithmetic.blas import BlasProfile
 from convtool.terms import BORDERS, LUMA, MODES
 
 
@@ -53,7 +53,7 @@ def strips(request, monkeypatch, small_strips):
     if request.param:
         small_strips(2000)
         monkeypatch.setattr(direct, "BUFFER_BYTES", 20_000)
-        monkeypatch.setattr(direct, "products", lambda: Products(0.01, 4, 1, 10_000))
+        monkeypatch.setattr(direct, "blas_profile", lambda: BlasProfile(0.01, 4, 1, 10_000))
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -111,8 +111,8 @@ def test_a_2d_kernel_filters_other_channels_one_by_one(channels, rng):
 @pytest.mark.parametrize("shape", [(2, 3, 3), (2, 3, 3, 3)])
 def test_per_channel_maps_are_by_filter_then_channel(shape, rng):
     x, weights = rng.random((1, 3, 9, 70)), rng.normal(size=shape)
-    each = np.broadcast_to(weights.reshape(2, -1, 3, 3), (2, 3, 3, 3))
-    expected = [signal.convolve2d(x[0, c], each[f, c], "valid") + f for f in range(2) for c in range(3)]
+    kernels = np.broadcast_to(weights.reshape(2, -1, 3, 3), (2, 3, 3, 3))
+    expected = [signal.convolve2d(x[0, c], kernels[f, c], "valid") + f for f in range(2) for c in range(3)]
     np.testing.assert_allclose(
         convtool.convolve(x, weights, [0, 1], per_channel=True)[0], expected, atol=1e-5
     )

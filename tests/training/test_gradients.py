@@ -19,17 +19,17 @@ STEP = 4e-4
 @pytest.fixture(autouse=True)
 def narrow_bands(monkeypatch):
     monkeypatch.setattr(batched, "BAND_BYTES", 1)
-    monkeypatch.setattr(batched, "FEWEST_POSITIONS", 100)
-    monkeypatch.setattr(batched, "TURNED_BYTES", 1000)
+    monkeypatch.setattr(batched, "MIN_POSITIONS", 100)
+    monkeypatch.setattr(batched, "COPY_BLOCK_BYTES", 1000)
 
 
 @pytest.mark.parametrize("middle", MIDDLES)
 def test_gradients_agree_with_finite_differences(middle, rng):
     network, learned = network_around(middle)
     x, labels = rng.normal(size=(3, *SHAPE)).astype(np.float32), np.arange(3)
-    loss, found = gradients(network, learned, x, labels)
-    assert {name.split(".")[0] for name in found} == set(learned)
-    for name, gradient in found.items():
+    loss, gradient_of = gradients(network, learned, x, labels)
+    assert {name.split(".")[0] for name in gradient_of} == set(learned)
+    for name, gradient in gradient_of.items():
         value, length = network.parameters()[name], float(np.linalg.norm(gradient))
         for direction in (gradient / length, rng.normal(size=value.shape) / np.sqrt(value.size)):
             above, below = (
@@ -46,9 +46,9 @@ def test_training_computes_what_run_does(middle, rng):
     network, _ = network_around(middle)
     x = rng.normal(size=(3, *SHAPE)).astype(np.float32)
     rows, columns = chain.used_size(network, SHAPE)
-    found = chain.forward(chain.pooling_first(network), x[:, :, :rows, :columns])[-1].y
+    scores = chain.forward(chain.pooling_first(network), x[:, :, :rows, :columns])[-1].y
     np.testing.assert_allclose(
-        found, apply_all(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
+        scores, apply_all(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
     )
 
 
