@@ -1,1 +1,1 @@
-"""Which weights."""
+"""Banks of filters, whose weights are named, typed, drawn at random or read from files."""

@@ -1,4 +1,4 @@
-"""Files that people take for models or weights and that convtool cannot read, each refused by its name."""
+"""Files that people take for models or weights, but that convtool cannot read and refuses by name."""
 
 import os
 import re
@@ -7,7 +7,8 @@ from convtool.errors import ConvtoolError
 
 HEAD_BYTES = 64
 TO_ONNX = "export the model to ONNX"
-# Each table has a pattern for the first bytes of a kind of file, with what to say of it.
+# The next two tables map a pattern for a file's first bytes to what the error says of that file. A stand-in
+# is what a clone or a download left in place of the real file.
 STAND_INS = {
     rb"version https://(git-lfs|hawser)\.github\.com/spec/": (
         "a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
@@ -49,15 +50,15 @@ ONNX_START = re.compile(rb"\x08[^\x00\x01]")
 
 def read_head(path: str) -> bytes:
     """Read a file's first bytes, and refuse the file if they show a stand-in or a foreign format."""
-    return _head_unless(path, STAND_INS | FORMATS)
+    return _read_head_refusing(path, STAND_INS | FORMATS)
 
 
 def refuse_stand_in(path: str) -> None:
     """Refuse what a clone or a download left in place of a file. The file itself may hold any bytes."""
-    _head_unless(path, STAND_INS)
+    _read_head_refusing(path, STAND_INS)
 
 
-def _head_unless(path: str, signatures: dict[bytes, str]) -> bytes:
+def _read_head_refusing(path: str, signatures: dict[bytes, str]) -> bytes:
     with open(path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
     for pattern, description in signatures.items():
@@ -67,8 +68,9 @@ def _head_unless(path: str, signatures: dict[bytes, str]) -> bytes:
 
 
 def refuse_by_extension(path: str) -> None:
-    """Refuse a file of no known content whose extension is that of another format than ONNX."""
-    extension, head = os.path.splitext(path)[1].lower(), read_head(path)
+    """Refuse a file whose content was not recognised, if it is empty or has a foreign extension."""
+    extension = os.path.splitext(path)[1].lower()
+    head = read_head(path)
     if not head:
         raise ConvtoolError("the file is empty")
     # Core ML's files start as ONNX's do. Under the other names, an ONNX file still runs.

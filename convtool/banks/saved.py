@@ -15,19 +15,22 @@ VERSION_KEY = "convtool_bank"
 
 
 def write_bank(out: BinaryIO, bank: Bank) -> None:
+    """Write a bank as an `.npz` archive. A bank with no bias is given zeros."""
     np.savez(
         out,
         convtool_bank=VERSION,
         weights=bank.weights,
         biases=np.zeros(len(bank.weights), np.float32) if bank.bias is None else bank.bias,
         names=bank.labels,
-        convention=CONVENTIONS[bank.correlate],
+        convention=bank.convention,
         activation=bank.activation,
     )
 
 
 def read_bank(file: TensorFile) -> Bank:
-    if (version := file.read(VERSION_KEY).tolist()) != VERSION:
+    """Read and check a bank that `write_bank` wrote."""
+    version = file.read(VERSION_KEY).tolist()
+    if version != VERSION:
         raise ConvtoolError(f"this bank is in format {version}, from a newer convtool; upgrade to read it")
     convention = grammar.one_of("convention", CONVENTIONS)(str(file.read("convention")))
     bank = from_array(file.numbers("weights"), convention == "correlate", file.numbers("biases"))

@@ -1,15 +1,28 @@
-"""The classic texture banks, from their definitions."""
+"""The classic texture banks, built from their definitions. The conventions are those of `classic.py`."""
 
 import math
 
 import numpy as np
 
 from convtool import limits
-from convtool.banks.classic import Kernels, bell, bell_laplacian, offsets, turned
+from convtool.banks.classic import (
+    NamedKernels,
+    flipped,
+    gaussian_weights,
+    laplacian_of_gaussian,
+    offsets,
+    rotated_offsets,
+)
 from convtool.errors import ConvtoolError
 from convtool.terms import Pair
 
-ONE_OCTAVE = 3 * math.sqrt(math.log(2) / 2) / math.pi  # sigma times frequency, for that bandwidth
+NYQUIST_FREQUENCY = 0.5  # in cycles per pixel
+# A Gabor filter has a bandwidth of one octave when its sigma times its frequency is this.
+ONE_OCTAVE = 3 * math.sqrt(math.log(2) / 2) / math.pi
+GABOR_RADIUS = 3  # in standard deviations
+ELONGATION = 3  # An edge or bar filter is this many times as long as it is wide.
+ORIENTATIONS = range(0, 180, 30)  # of the edge and bar filters, in degrees
+# Laws named his vectors level, edge, spot, wave and ripple.
 LAWS = {
     "L5": (1, 4, 6, 4, 1),
     "E5": (-1, -2, 0, 2, 1),
@@ -17,7 +30,7 @@ LAWS = {
     "W5": (-1, 2, 0, -2, 1),
     "R5": (1, -4, 6, -4, 1),
 }
-SCHMID_CYCLES = {2: 1, 4: 2, 6: 3, 8: 3, 10: 4}  # for each sigma, tau runs from 1 to this
+SCHMID_MAX_TAU = {2: 1, 4: 2, 6: 3, 8: 3, 10: 4}  # For each sigma, tau runs from 1 to this.
 
 
 def gabor(
@@ -27,77 +40,95 @@ def gabor(
     angle: float,
     sigma: float | None,
     size: Pair | None,
-) -> Kernels:
-    """The real part of scikit-image's `gabor_kernel`, at its support."""
-    if max(frequencies) > 0.5:
+) -> NamedKernels:
+    """Build a Gabor filter for each frequency, each angle and each phase, in that order.
+
+    There are `angles` angles, spread evenly over 180 degrees from `angle`. Each filter is the real part of
+    scikit-image's `gabor_kernel`, and by default has the same size.
+    """
+    if max(frequencies) > NYQUIST_FREQUENCY:
         raise ConvtoolError(
             "frequencies are in cycles per pixel, 0.5 at most; separate several with /, as in 0.1/0.2"
         )
-    side = 6 * (sigma or ONE_OCTAVE / min(frequencies)) + 3
-    limits.check_bank(angles * len(frequencies) * len(phase), 1, *(size or (side, side)))
+    largest_sigma = sigma or ONE_OCTAVE / min(frequencies)
+    max_side = 2 * GABOR_RADIUS * largest_sigma + 3  # The 3 allows for the centre and for rounding up.
+    limits.check_bank(angles * len(frequencies) * len(phase), 1, *(size or (max_side, max_side)))
     kernels = []
     for frequency in frequencies:
-        width = sigma or ONE_OCTAVE / frequency
+        envelope_sigma = sigma or ONE_OCTAVE / frequency
+        frequency_label = f" f={frequency:g}" if len(frequencies) > 1 else ""
         for degrees in angle + np.arange(angles) * 180 / angles:
-            cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-            radius = math.ceil(max(3 * width * abs(cosine), 3 * width * abs(sine), 1))
-            y, x = offsets(size or (2 * radius + 1,) * 2)
-            envelope = np.exp(-(x**2 + y**2) / (2 * width**2)) / (2 * math.pi * width**2)
-            name = "gabor" + f" f={frequency:g}" * (len(frequencies) > 1) + f" {degrees:g}°"
+            kernel_size = size or _gabor_size(envelope_sigma, degrees)
+            y, x = offsets(kernel_size)
+            envelope = np.exp(-(x**2 + y**2) / (2 * envelope_sigma**2)) / (2 * math.pi * envelope_sigma**2)
+            along, _ = rotated_offsets(kernel_size, degrees)
             for shift in phase:
-                wave = np.cos(2 * math.pi * frequency * (x * cosine + y * sine) + math.radians(shift))
-                kernels.append((name + f" phase={shift:g}" * (len(phase) > 1), envelope * wave))
+                wave = np.cos(2 * math.pi * frequency * along + math.radians(shift))
+                phase_label = f" phase={shift:g}" if len(phase) > 1 else ""
+                kernels.append((f"gabor{frequency_label} {degrees:g}°{phase_label}", envelope * wave))
     return kernels
 
 
-def laws() -> Kernels:
-    return [(down + across, turned(np.outer(LAWS[down], LAWS[across]))) for down in LAWS for across in LAWS]
+def _gabor_size(sigma: float, degrees: float) -> Pair:
+    radians = math.radians(degrees)
+    reach = GABOR_RADIUS * sigma
+    radius = math.ceil(max(reach * abs(math.cos(radians)), reach * abs(math.sin(radians)), 1))
+    return 2 * radius + 1, 2 * radius + 1
 
 
-def leung_malik(size: Pair) -> Kernels:
+def laws() -> NamedKernels:
+    """Build Laws's 25 masks, which are the outer products of his five vectors."""
+    return [(down + across, flipped(np.outer(LAWS[down], LAWS[across]))) for down in LAWS for across in LAWS]
+
+
+def leung_malik(size: Pair) -> NamedKernels:
+    """Build the 48 Leung-Malik filters: 18 edges, 18 bars, 4 Gaussians and 8 Laplacians of Gaussian."""
     limits.check_bank(48, 1, *size)
-    scales = [math.sqrt(2) ** power for power in (1, 2, 3, 4)]
-    kernels = _edges_and_bars(scales[:3], size)
-    for sigma in scales:
+    sigmas = [math.sqrt(2) ** power for power in (1, 2, 3, 4)]
+    kernels = _edges_and_bars(sigmas[:3], size)
+    for sigma in sigmas:
         kernels += _spots(sigma, [sigma, 3 * sigma], size)
     return kernels
 
 
-def root_filter_set(size: Pair) -> Kernels:
+def root_filter_set(size: Pair) -> NamedKernels:
+    """Build the 38 filters behind MR8: 18 edges, 18 bars, a Gaussian and a Laplacian of Gaussian."""
     limits.check_bank(38, 1, *size)
     return _edges_and_bars([1, 2, 4], size) + _spots(10, [10], size)
 
 
-def schmid(size: Pair) -> Kernels:
+def schmid(size: Pair) -> NamedKernels:
+    """Build Schmid's 13 filters, each a circular wave under a Gaussian."""
     limits.check_bank(13, 1, *size)
     radius = np.hypot(*offsets(size))
-    return [
-        (f"schmid s={sigma} t={tau}", _normalised(np.cos(math.pi * tau * radius / sigma) * bell(sigma, size)))
-        for sigma, cycles in SCHMID_CYCLES.items()
-        for tau in range(1, cycles + 1)
-    ]
+    kernels = []
+    for sigma, max_tau in SCHMID_MAX_TAU.items():
+        for tau in range(1, max_tau + 1):
+            weights = np.cos(math.pi * tau * radius / sigma) * gaussian_weights(sigma, size)
+            kernels.append((f"schmid s={sigma} t={tau}", _normalised(weights)))
+    return kernels
 
 
-def _edges_and_bars(scales: list[float], size: Pair) -> Kernels:
-    """First and second derivatives across a Gaussian that is three times as long as wide."""
-    y, x = offsets(size)
+def _edges_and_bars(sigmas: list[float], size: Pair) -> NamedKernels:
+    """Build the first derivatives (edges) and then the second (bars) across elongated Gaussians."""
     edges, bars = [], []
-    for sigma in scales:
-        for degrees in range(0, 180, 30):
-            cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-            along, across = x * cosine + y * sine, y * cosine - x * sine
-            envelope = np.exp(-((along / 3) ** 2 + across**2) / (2 * sigma**2))
+    for sigma in sigmas:
+        for degrees in ORIENTATIONS:
+            along, across = rotated_offsets(size, degrees)
+            envelope = np.exp(-((along / ELONGATION) ** 2 + across**2) / (2 * sigma**2))
             edges.append((f"edge s={sigma:.2g} {degrees}°", _normalised(-across * envelope)))
             bars.append((f"bar s={sigma:.2g} {degrees}°", _normalised((across**2 - sigma**2) * envelope)))
     return edges + bars
 
 
-def _spots(sigma: float, laplacians: list[float], size: Pair) -> Kernels:
-    rings = [(f"log s={width:.2g}", _normalised(bell_laplacian(width, size))) for width in laplacians]
-    return [(f"gaussian s={sigma:.2g}", _normalised(bell(sigma, size))), *rings]
+def _spots(gaussian_sigma: float, laplacian_sigmas: list[float], size: Pair) -> NamedKernels:
+    kernels = [(f"gaussian s={gaussian_sigma:.2g}", _normalised(gaussian_weights(gaussian_sigma, size)))]
+    for sigma in laplacian_sigmas:
+        kernels.append((f"log s={sigma:.2g}", _normalised(laplacian_of_gaussian(sigma, size))))
+    return kernels
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
-    """Zero mean, and an absolute sum of 1."""
+    """Shift and scale the weights to a mean of 0 and an absolute sum of 1."""
     centred = weights - weights.mean()
     return np.asarray(centred / (np.abs(centred).sum() or 1))
