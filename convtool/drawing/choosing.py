@@ -1,4 +1,4 @@
-"""What `--maps` keeps."""
+"""Which feature maps `--maps` keeps. A flat vector has no maps to choose from, and is always kept whole."""
 
 from collections.abc import Sequence
 
@@ -9,26 +9,30 @@ from convtool.layers.channels import Take
 from convtool.terms import MapChoice, Shape, Strongest, as_maps
 
 
-def numbers_in(result: Result, choice: MapChoice | None) -> Sequence[int]:
-    """Of the chosen maps, in their new order."""
-    if not isinstance(choice, Strongest) or len(result.shape) == 1:
-        return file_numbers(result.shape, choice)
+def chosen(result: Result, choice: MapChoice | None) -> Result:
+    """Return a result of only the chosen maps, in the order of the choice."""
+    if choice is None or len(result.shape) == 1:
+        return result
+    if isinstance(choice, Strongest):
+        return result.then([Take(_strongest_indices(result, choice.top))])
+    return result.then([Take(choice)])
+
+
+def _strongest_indices(result: Result, count: int) -> tuple[int, ...]:
+    """Return the indices of the maps with the largest means, largest first."""
     means = np.nan_to_num(result.statistics().mean[0], nan=-np.inf)
-    return [int(at) for at in np.argsort(-means, kind="stable")[: choice.top]]
+    return tuple(int(index) for index in np.argsort(-means, kind="stable")[:count])
 
 
 def file_numbers(shape: Shape, choice: MapChoice | None) -> Sequence[int]:
-    """From the shape alone, as the names of split files must be. The strongest go by their rank."""
-    everything = range(as_maps(shape)[0])
+    """Return the number in the name of each file, when the chosen maps are split into files.
+
+    Names are settled before anything is computed, so the strongest maps are numbered by their rank.
+    """
+    all_indices = range(as_maps(shape)[0])
     if choice is None or len(shape) == 1:
-        return everything
+        return all_indices
     if isinstance(choice, Strongest):
-        return everything[: choice.top]
-    Take(choice).output_shape(shape)
+        return all_indices[: choice.top]
+    Take(choice).output_shape(shape)  # This refuses an index that is out of range.
     return choice
-
-
-def chosen(result: Result, choice: MapChoice | None) -> Result:
-    if choice is None or len(result.shape) == 1:
-        return result
-    return result.then([Take(tuple(numbers_in(result, choice)))])

@@ -1,9 +1,9 @@
-"""A result in the format that was asked for."""
+"""Writing a result as an array, a TIFF or a grid."""
 
 from typing import BinaryIO
 
 from convtool.drawing.grids.grid import write_lossy_grid, write_png_grid
-from convtool.drawing.style import MOST_PIXELS, Style
+from convtool.drawing.style import MAX_GRID_PIXELS, Style
 from convtool.engine.maps import byte_count
 from convtool.engine.result import Result
 from convtool.files.encoders.npy import write_npy
@@ -15,7 +15,10 @@ from convtool.terms import as_maps, dimensions
 def write_result(
     out: BinaryIO, result: Result, kind: str, style: Style, recipe: str, dialect: str = "imagej"
 ) -> str | None:
-    """Returns a note, if there is something that the user should know. `dialect` is that of a TIFF."""
+    """Write a result in the format `kind`, and return a note for the user if its tiles had to be shrunk.
+
+    `kind` is npy, tif, png, jpg or webp. `recipe` is recorded in a PNG grid, and `dialect` applies to a TIFF.
+    """
     if kind == "npy":
         write_npy(out, (1, *result.shape), result.blocks())
         return None
@@ -30,7 +33,7 @@ def write_result(
     if layout.shrunk and style.tile_size == "auto":
         return (
             f"tiles shrunk from {dimensions(layout.shape[1:])} to {dimensions(layout.tile)} to keep the "
-            f"grid under {MOST_PIXELS // 10**6} megapixels; --tile-size full keeps every pixel"
+            f"grid under {MAX_GRID_PIXELS // 10**6} megapixels; --tile-size full keeps every pixel"
         )
     return None
 
@@ -44,5 +47,7 @@ def _write_tiff(out: BinaryIO, result: Result, dialect: str) -> None:
 
 
 def distinct_planes(result: Result) -> Result:
-    """The equal planes of a grey picture, once."""
-    return result.then([Take(range(0, result.map_count, 3))]) if result.channels.kind == "grey" else result
+    """Return the result without repeated planes. A grey picture is held as three equal ones."""
+    if result.channels.kind != "grey":
+        return result
+    return result.then([Take(range(0, result.map_count, 3))])

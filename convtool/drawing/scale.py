@@ -1,4 +1,7 @@
-"""From values to the 256 levels of a picture."""
+"""Mapping the values of feature maps to the 256 levels of a picture.
+
+A tile shows `planes` maps, which is three for a colour tile and otherwise one. They share one range.
+"""
 
 from typing import NamedTuple
 
@@ -6,101 +9,129 @@ import numpy as np
 
 from convtool.arithmetic.pointwise import scratch_for
 from convtool.arithmetic.statistics import Statistics
-from convtool.channels import Channels
 from convtool.engine import storing
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.terms import Percent, ScaleRule
 
 MID_GREY = 128
-RANKED_VALUES = 1 << 22  # a percentile of more values than this is taken from an even sample of them
+MAX_RANKED_VALUES = 1 << 22  # A percentile of more values than this is taken from an even sample of them.
+# These keep the arithmetic within float32's range.
+MAX_GAIN = 1e38
+MAX_SPAN = 3e38
 
 
 class Scale(NamedTuple):
-    """level = floor((value - low) * gain + base), with float32 arrays of shape (C, 1, 1)."""
+    """The mapping level = floor((value - low) * gain + base), whose terms are float32 of shape (C, 1, 1)."""
 
-    ranges: np.ndarray  # (C, 2): what levels 0 and 255 stand for
+    ranges: np.ndarray  # (C, 2), the values that levels 0 and 255 stand for
     low: np.ndarray
     gain: np.ndarray
     base: np.ndarray
-    safe: bool  # every value is known to land within 0 to 255
+    in_range: bool  # Every value is known to land within 0 to 255, so none needs checking.
 
     def select(self, maps: slice) -> "Scale":
-        return Scale(self.ranges[maps], self.low[maps], self.gain[maps], self.base[maps], self.safe)
+        """Return the scale of some of the maps."""
+        return Scale(self.ranges[maps], self.low[maps], self.gain[maps], self.base[maps], self.in_range)
 
     def levels(self, strip: np.ndarray, losses: set[str]) -> np.ndarray:
-        """Floats that a cast turns into levels, from (C, rows, W). Notes in `losses` what cannot be shown."""
+        """Map a strip, (C, rows, W), to floats that a cast to uint8 turns into levels.
+
+        The strip is overwritten if it is writeable. If some values cannot be shown, "nan" or "clipped" is
+        added to `losses`.
+        """
         levels: np.ndarray = np.subtract(strip, self.low, out=scratch_for(strip))
         levels *= self.gain
         levels += self.base
-        if not self.safe and not 0 <= levels.min() <= levels.max() < 256:
-            if (missing := np.isnan(levels)).any():
-                losses.add("nan")
-                levels[missing] = 0
-            if not 0 <= levels.min() <= levels.max() < 256:
-                losses.add("clipped")
-                levels.clip(0, 255, out=levels)
+        if self.in_range or _fits_uint8(levels):
+            return levels
+        is_nan = np.isnan(levels)
+        if is_nan.any():
+            losses.add("nan")
+            levels[is_nan] = 0
+        if not _fits_uint8(levels):
+            losses.add("clipped")
+            levels.clip(0, 255, out=levels)
         return levels
 
 
-def scale_of(ranges: np.ndarray, channels: Channels, safe: bool = False) -> Scale:
-    """A range of one value is drawn mid-grey, or black where that value means that nothing was found."""
-    low, span = ranges[:, 0], ranges[:, 1] - ranges[:, 0]
-    gain = np.where(span > 0, np.minimum(255 / span, 1e38), 0)
-    base = np.where((span > 0) | (channels.rectified & (low == 0)), 0, MID_GREY) + 0.5
-    terms = np.array([low, gain, base], np.float32)[:, :, None, None]
-    return Scale(ranges, terms[0], terms[1], terms[2], safe and bool(span.max() < 3e38))
-
-
-def fit_scale(maps: Maps, rule: ScaleRule, planes: int) -> tuple[Maps, Scale]:
-    """For tiles of `planes` maps each. Returns the maps too, in a form that is quick to read again."""
-    if isinstance(rule, Percent):
-        maps = storing.for_two_passes(maps)
-        return maps, scale_of(_percentiles(maps, rule.share, planes).repeat(planes, 0), maps.channels)
-    if isinstance(rule, tuple):
-        return maps, scale_of(np.tile(np.array(rule, float), (maps.map_count, 1)), maps.channels)
-    maps, statistics = storing.measured_for_drawing(maps)
-    all_finite = bool((statistics.finite == maps.height * maps.width).all())
-    return maps, stretching(statistics, rule, planes, maps.channels, all_finite)
-
-
-def stretching(
-    statistics: Statistics, rule: str, planes: int, channels: Channels, safe: bool = False
-) -> Scale:
-    """Over each tile's own values."""
-    ranges = tile_ranges(statistics, planes).repeat(planes, 0)
-    if rule == "signed":
-        return scale_of(np.abs(ranges).max(1, keepdims=True) * [-1, 1], Channels(), safe)
-    return scale_of(ranges, channels, safe)
-
-
-def tile_ranges(statistics: Statistics, planes: int) -> np.ndarray:
-    """(tiles, 2): the least and the greatest finite value, or zeros where there is none."""
-    low, high = statistics.low.reshape(-1, planes).min(1), statistics.high.reshape(-1, planes).max(1)
-    return np.where((low <= high)[:, None], np.stack([low, high], 1), 0).astype(np.float64)
-
-
-def _percentiles(maps: Maps, share: float, planes: int) -> np.ndarray:
-    step = 1 + maps.height * maps.width * planes // RANKED_VALUES
-    step += step % 2 == 0  # so that the sample does not keep to the same columns
-
-    def sample(strip: np.ndarray) -> np.ndarray:
-        return strip.reshape(maps.map_count // planes, -1)[:, ::step].copy()
-
-    ranges = np.zeros((maps.map_count // planes, 2))
-    for ends, tile in zip(ranges, np.concatenate(list(maps.each_strip(sample)), 1), strict=True):
-        if len(values := tile[np.isfinite(tile)]):
-            ends[:] = np.quantile(values, [share, 1 - share])
-            if ends[0] == ends[1]:  # a few spots on a plain ground would otherwise be drawn flat
-                ends[:] = values.min(), values.max()
-    return ranges
+def _fits_uint8(levels: np.ndarray) -> bool:
+    return bool(0 <= levels.min() <= levels.max() < 256)
 
 
 def settled_rule(result: Result, rule: ScaleRule) -> ScaleRule:
-    """The rule for any part of a result. `auto` and `shared` are matters of the whole."""
+    """Return a rule that can be applied to any part of a result alone.
+
+    `auto` and `shared` depend on the whole result, so they are turned into a fixed range where they mean one.
+    """
     if rule == "auto" and result.channels.brightness:
         return 0, 1
     if rule != "shared":
         return rule
-    ((low, high),) = tile_ranges(result.statistics(), result.map_count)
+    low, high = _tile_ranges(result.statistics(), planes=result.map_count)[0]
     return (float(low), float(high)) if high > low else "map"
+
+
+def fit_scale(maps: Maps, rule: ScaleRule, planes: int) -> tuple[Maps, Scale]:
+    """Find the scale that a settled rule gives to these maps.
+
+    Measuring the maps computes them, so they are returned too, in a form that is quick to read again.
+    """
+    if isinstance(rule, Percent):
+        maps = storing.for_two_passes(maps)
+        ranges = _percentile_ranges(maps, rule.share, planes).repeat(planes, 0)
+        return maps, _scale_for_ranges(ranges, maps.channels.rectified)
+    if isinstance(rule, tuple):
+        ranges = np.tile(np.array(rule, float), (maps.map_count, 1))
+        return maps, _scale_for_ranges(ranges, maps.channels.rectified)
+    maps, statistics = storing.measured_for_drawing(maps)
+    all_finite = bool((statistics.finite == maps.height * maps.width).all())
+    ranges = _tile_ranges(statistics, planes).repeat(planes, 0)
+    if rule == "signed":
+        symmetric_ranges = np.abs(ranges).max(1, keepdims=True) * [-1, 1]
+        return maps, _scale_for_ranges(symmetric_ranges, rectified=False, in_range=all_finite)
+    return maps, _scale_for_ranges(ranges, maps.channels.rectified, in_range=all_finite)
+
+
+def _scale_for_ranges(ranges: np.ndarray, rectified: bool, in_range: bool = False) -> Scale:
+    """Return the scale that stretches each range, (C, 2), over all the levels.
+
+    A range of one value is drawn mid-grey. But in `rectified` maps, such as a ReLU's, zero means that nothing
+    was found, so a map of zeros is drawn black.
+    """
+    low = ranges[:, 0]
+    span = ranges[:, 1] - low
+    gain = np.where(span > 0, np.minimum(255 / span, MAX_GAIN), 0)
+    starts_at_black = (span > 0) | (rectified & (low == 0))
+    base = np.where(starts_at_black, 0, MID_GREY) + 0.5  # The half makes the cast round to the nearest level.
+    low, gain, base = np.array([low, gain, base], np.float32)[:, :, None, None]
+    return Scale(ranges, low, gain, base, in_range and bool(span.max() < MAX_SPAN))
+
+
+def _tile_ranges(statistics: Statistics, planes: int) -> np.ndarray:
+    """Return each tile's least and greatest finite value as (tiles, 2), or zeros where it has none."""
+    low = statistics.low.reshape(-1, planes).min(1)
+    high = statistics.high.reshape(-1, planes).max(1)
+    return np.where((low <= high)[:, None], np.stack([low, high], 1), 0).astype(np.float64)
+
+
+def _percentile_ranges(maps: Maps, share: float, planes: int) -> np.ndarray:
+    """Return each tile's range as (tiles, 2), leaving out this share of its finite values at each end."""
+    tiles = maps.map_count // planes
+    step = 1 + maps.height * maps.width * planes // MAX_RANKED_VALUES
+    if step % 2 == 0:
+        step += 1  # Widths tend to be even, and an even step would keep to the same columns.
+
+    def sample(strip: np.ndarray) -> np.ndarray:
+        return strip.reshape(tiles, -1)[:, ::step].copy()
+
+    ranges = np.zeros((tiles, 2))
+    for index, samples in enumerate(np.concatenate(list(maps.each_strip(sample)), 1)):
+        values = samples[np.isfinite(samples)]
+        if len(values) == 0:
+            continue
+        low, high = np.quantile(values, [share, 1 - share])
+        if low == high:  # A few spots on a plain ground would otherwise be drawn flat.
+            low, high = values.min(), values.max()
+        ranges[index] = low, high
+    return ranges

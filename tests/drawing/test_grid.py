@@ -111,7 +111,7 @@ def test_tiny_maps_are_enlarged_without_smoothing(cli):
 
 
 def test_a_huge_grid_is_shrunk_by_area(rng, monkeypatch, capfd):
-    monkeypatch.setattr(style, "MOST_PIXELS", 3000)
+    monkeypatch.setattr(style, "MAX_GRID_PIXELS", 3000)
     plane = rng.normal(size=(80, 120))
     assert run_command(["convert", array("x.npy", plane), "-o", "grid.png"]) == 0
     assert "shrunk from 80x120 to 40x60" in capfd.readouterr().err

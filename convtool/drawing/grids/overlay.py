@@ -1,4 +1,4 @@
-"""Each map over the input picture, where it lies on it."""
+"""Drawing each feature map as a tint over the part of the input picture that it came from."""
 
 from collections.abc import Sequence
 
@@ -14,18 +14,20 @@ from convtool.engine.result import Result
 from convtool.layers.channels import Rescale, Take, taking
 from convtool.layers.layer import PIXEL, Layer, Part, Prepared, Window, require_maps
 from convtool.layers.resizing import shrinking
-from convtool.terms import Pair, Percent, Shape
+from convtool.terms import Pair, Percent, ScaleRule, Shape
 
 OPACITY = 0.55
-DEFAULT_CMAP = "inferno"  # it dims what is weak, and lights what is strong
+DEFAULT_CMAP = "inferno"  # It dims what is weak, and lights what is strong.
+RGB_PICTURE = Channels("colour", brightness=True)
+STRETCH = Percent(0.001)  # for an input whose values are not brightness from 0 to 1
 
 
 class Overlay(Layer):
-    """A picture, (3, H, W), to one tinted copy for each map."""
+    """A layer that turns a picture, (3, H, W), into one tinted copy for each map, (3 * maps, H, W)."""
 
     levels: np.ndarray  # uint8 (maps, h, w)
-    place: Placement  # of the maps on the picture
-    colours: np.ndarray  # (3, 256), times the opacity
+    on_picture: Placement  # where the maps lie on the picture
+    colours: np.ndarray  # (3, 256), each level's colour from 0 to 1, times the opacity
 
     def output_shape(self, shape: Shape) -> Shape:
         return 3 * len(self.levels), *shape[1:]
@@ -34,11 +36,12 @@ class Overlay(Layer):
         return PIXEL
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
-        return Channels("colour", brightness=True)
+        return RGB_PICTURE
 
     def part(self, maps: Sequence[int], shape: Shape) -> Part:
-        tiles, tile_of = np.unique(np.floor_divide(maps, 3), return_inverse=True)
-        wanted = (3 * tile_of + np.remainder(maps, 3)).tolist()
+        """Tint only the tiles that these output channels belong to, and then pick the channels from them."""
+        tiles, tile_positions = np.unique(np.floor_divide(maps, 3), return_inverse=True)
+        wanted = (3 * tile_positions + np.remainder(maps, 3)).tolist()
         return Part([self.replace(levels=self.levels[tiles]), *taking(wanted, 3 * len(tiles))], range(3))
 
     def forward(self, x: np.ndarray) -> np.ndarray:
@@ -47,54 +50,74 @@ class Overlay(Layer):
     def prepare(self, shape: Shape, most_rows: int) -> Prepared:
         return Prepared(lambda x, rows, out: self._tinted(x, rows))
 
-    def _tinted(self, picture: np.ndarray, rows: Pair) -> np.ndarray:
-        levels = self._sampled(
-            self._sampled(self.levels, 0, np.arange(*rows)), 1, np.arange(picture.shape[3])
-        )
-        tints = self.colours.take((levels + 0.5).astype(np.uint8), 1).swapaxes(0, 1)
-        tints += np.nan_to_num(picture).clip(0, 1) * np.float32(1 - OPACITY)
-        return np.asarray(tints.reshape(1, -1, *picture.shape[2:]))
+    def _tinted(self, strip: np.ndarray, rows: Pair) -> np.ndarray:
+        """Tint the strip, (1, 3, rows, W), that holds these rows of the picture."""
+        levels = self._interpolated(self.levels, 0, np.arange(*rows))
+        levels = self._interpolated(levels, 1, np.arange(strip.shape[3]))
+        tints = self.colours.take((levels + 0.5).astype(np.uint8), 1).swapaxes(0, 1)  # (maps, 3, rows, W)
+        tints += np.nan_to_num(strip).clip(0, 1) * np.float32(1 - OPACITY)
+        return np.asarray(tints.reshape(1, -1, *strip.shape[2:]))
 
-    def _sampled(self, levels: np.ndarray, axis: int, pixels: np.ndarray) -> np.ndarray:
-        """Linearly, at these pixels of the picture. Outside the maps, as where a model crops, it is 0."""
+    def _interpolated(self, levels: np.ndarray, axis: int, pixels: np.ndarray) -> np.ndarray:
+        """Interpolate (maps, h, w) linearly at these rows (axis 0) or columns (axis 1) of the picture.
+
+        Outside the maps, as where a model crops its input, the level is 0.
+        """
         length = levels.shape[axis + 1]
-        at = (pixels + 0.5 - self.place.corner[axis]) / self.place.step[axis] - 0.5
-        below, share = np.divmod(at.clip(0, length - 1), 1)
-        inside = (at >= -1) & (at <= length)
-        sides = [(below, 1 - share), (np.minimum(below + 1, length - 1), share)]
-        shape = (-1, 1) if axis == 0 else (-1,)
-        low, high = (
-            levels.take(index.astype(np.intp), axis + 1) * (weight * inside).astype(np.float32).reshape(shape)
-            for index, weight in sides
-        )
-        return np.asarray(low + high)
+        positions = (pixels + 0.5 - self.on_picture.corner[axis]) / self.on_picture.step[axis] - 0.5
+        is_inside = (positions >= -1) & (positions <= length)
+        before, fraction = np.divmod(positions.clip(0, length - 1), 1)
+        after = np.minimum(before + 1, length - 1)
+
+        def weighted(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            weights = (weights * is_inside).astype(np.float32)
+            if axis == 0:
+                weights = weights[:, None]
+            return np.asarray(levels.take(indices.astype(np.intp), axis + 1) * weights)
+
+        return np.asarray(weighted(before, 1 - fraction) + weighted(after, fraction))
 
 
 def overlaid(result: Result, picture: Maps, style: Style) -> tuple[Result, Style]:
-    """The tinted pictures, at the size of their tiles, and the style that draws them as they are."""
+    """Return a tinted copy of the picture for each map, and the style that draws those copies as they are.
+
+    If the grid will shrink its tiles, the picture is shrunk first, so that no more is tinted than is shown.
+    """
     require_maps(result.shape)
-    plain = style._replace(scale="auto", cmap=None, overlay=False)
-    layout = plain.layout((3 * result.map_count, *picture.shape[1:]), Channels("colour", brightness=True), "")
-    base = _as_brightness(apply_all(shrinking(picture.shape, layout.tile) if layout.shrunk else [], picture))
-    size = min(result.shape[1], base.height), min(result.shape[2], base.width)
-    rule, levels = settled_rule(result, style.scale), np.empty((result.map_count, *size), np.uint8)
-    for run in result.partition():
-        maps, scale = fit_scale(apply_all(shrinking(result.shape, size), result.part(run)), rule, planes=1)
-        for top, bottom in maps.strips():
-            levels[run.start : run.stop, top:bottom] = scale.levels(maps.read(top, bottom)[0], set())
-    to_base = Placement(step=(base.height / picture.height, base.width / picture.width))
-    place = to_base.then(maps.channels.placement)
+    plain_style = style._replace(scale="auto", cmap=None, overlay=False)
+    layout = plain_style.layout((3 * result.map_count, *picture.shape[1:]), RGB_PICTURE, recipe="")
+    shrink = shrinking(picture.shape, layout.tile) if layout.shrunk else []
+    background = _as_rgb(apply_all(shrink, picture))
+    size = min(result.shape[1], background.height), min(result.shape[2], background.width)
+    levels, on_picture = _map_levels(result, size, style.scale)
+    to_background = Placement(step=(background.height / picture.height, background.width / picture.width))
     colours = palette(style.cmap or DEFAULT_CMAP).T * np.float32(OPACITY / 255)
-    return Result(base, [Overlay(levels, place, colours)]), plain
+    return Result(background, [Overlay(levels, to_background.then(on_picture), colours)]), plain_style
 
 
-def _as_brightness(picture: Maps) -> Maps:
-    """Three channels from 0 to 1: the picture's colours, or else its first channel."""
-    picture = select(picture, range(3) if picture.channels.has_luma(picture.map_count) else range(1))
-    layers: list[Layer] = [] if picture.map_count == 3 else [Take((0, 0, 0))]
+def _map_levels(result: Result, size: Pair, rule: ScaleRule) -> tuple[np.ndarray, Placement]:
+    """Shrink the maps, and return their levels, as uint8 (maps, *size), and their place on the input."""
+    rule = settled_rule(result, rule)
+    levels = np.empty((result.map_count, *size), np.uint8)
+    for indices in result.partition():
+        maps, scale = fit_scale(
+            apply_all(shrinking(result.shape, size), result.part(indices)), rule, planes=1
+        )
+        for top, bottom in maps.strips():
+            levels[indices.start : indices.stop, top:bottom] = scale.levels(maps.read(top, bottom)[0], set())
+    return levels, maps.channels.placement
+
+
+def _as_rgb(picture: Maps) -> Maps:
+    """Return three channels from 0 to 1, which are the picture's colours or else its first channel thrice."""
+    has_colours = picture.channels.has_luma(picture.map_count)
+    picture = select(picture, range(3) if has_colours else range(1))
+    layers: list[Layer] = []
     if not picture.channels.brightness:
-        picture, scale = fit_scale(picture, Percent(0.001), picture.map_count)
+        picture, scale = fit_scale(picture, STRETCH, picture.map_count)
         gain = scale.gain[0, 0] / 255
-        layers.insert(0, Rescale(gain, -scale.low[0, 0] * gain))
+        layers.append(Rescale(gain, -scale.low[0, 0] * gain))
+    if picture.map_count != 3:
+        layers.append(Take((0, 0, 0)))
     picture = apply_all(layers, picture)
     return storing.stored(picture) if storing.is_small(picture.shape) else picture
