@@ -80,7 +80,7 @@ def _from_bank(bank: Bank, label: str = "weights") -> Supplied:
 
 def _from_typed_numbers(text: str, correlate: bool) -> Supplied:
     from convtool.banks.text import from_matrices
-    from convtool.files.matrix_text import parse_matrices
+    from convtool.files.matrices.text import parse_matrices
 
     with about("the typed kernel"):
         return _from_bank(from_matrices(parse_matrices(text), correlate))
@@ -104,7 +104,7 @@ def _from_file(path: str, correlate: bool, key: str | None) -> Supplied:
 
 def _from_text_file(path: str, correlate: bool) -> Supplied:
     from convtool.banks.text import from_matrices
-    from convtool.files.matrix_text import read_matrices
+    from convtool.files.matrices.text import read_matrices
 
     with open(path, "rb") as stream:
         return _from_bank(from_matrices(read_matrices(stream, path, limits.KERNEL_TEXT_BYTES), correlate))

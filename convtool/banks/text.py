@@ -5,7 +5,7 @@ import numpy as np
 from convtool import grammar
 from convtool.banks.bank import Bank, biases, from_array, join
 from convtool.errors import about
-from convtool.files.matrix_text import Matrices
+from convtool.files.matrices.text import Matrices
 from convtool.terms import ACTIVATIONS, CONVENTIONS, dimensions
 
 # The text may give these on a line that starts with `# convtool:`.

@@ -4,7 +4,7 @@ from conftest import DATA
 
 import convtool
 from convtool import ConvtoolError
-from convtool.files.matrix_text import parse_matrices
+from convtool.files.matrices.text import parse_matrices
 
 KERNEL = [[1, 2, 1], [0, 0.5, 0], [-1, -2, -1]]
 

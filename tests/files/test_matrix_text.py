@@ -9,7 +9,7 @@ from conftest import DATA, mutated
 
 from convtool import ConvtoolError
 from convtool.banks.supplied import supplied
-from convtool.files.matrix_text import parse_matrices, read_matrices
+from convtool.files.matrices.text import parse_matrices, read_matrices
 
 CASES = json.loads((DATA / "kernel_cases.json").read_text(encoding="utf-8"))
 ERRORS = {

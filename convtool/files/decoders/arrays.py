@@ -173,7 +173,7 @@ class Text(Decoder):
     kind = "text"
 
     def read_header(self) -> None:
-        from convtool.files.matrix_text import read_matrices
+        from convtool.files.matrices.text import read_matrices
 
         matrices = read_matrices(self.stream, self.name, limits.MATRIX_TEXT_BYTES).arrays
         self.stream.seek(0)

@@ -3,7 +3,7 @@
 import re
 
 from convtool.errors import ConvtoolError
-from convtool.files.matrix_rows import NUMERIC, Row
+from convtool.files.matrices.rows import NUMERIC, Row
 
 INDEX_HEADING = re.compile(r"(?i:|index|idx|id|rows?|row[._ ]?(names?|id)|unnamed: \d+|level_\d+)|\.\.\.1")
 COLUMN_NAME = re.compile(r"[A-Za-z]|[A-Za-z][\w.]*\d")  # `a`, `V1`, `col_2`

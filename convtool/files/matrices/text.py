@@ -1,4 +1,4 @@
-"""Matrices as people type, paste and export them. This file finds the form; `matrix_rows` reads the cells."""
+"""Matrices as people type, paste and export them. This file finds the form; `rows.py` reads the cells."""
 
 import re
 from contextlib import suppress
@@ -9,8 +9,8 @@ import numpy as np
 
 from convtool import limits
 from convtool.errors import ConvtoolError
-from convtool.files.matrix_labels import without_labels, without_r_margins
-from convtool.files.matrix_rows import (
+from convtool.files.matrices.labels import without_labels, without_r_margins
+from convtool.files.matrices.rows import (
     SPREADSHEET_ERROR,
     VALUE,
     Row,
