@@ -1,53 +1,74 @@
-"""Lines of text to rows of cells, and cells to numbers."""
+"""Split lines of text into rows of cells, once their delimiter and their decimal mark have been found."""
 
 import csv
-import math
 import re
 
-import numpy as np
-
 from convtool.errors import ConvtoolError
+from convtool.files.matrices.cells import Row, looks_numeric
+from convtool.files.matrices.titles import WORD
 
-Row = list[str]
-
-NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
-VALUE = rf"{NUMBER}f?(?:\s*/\s*{NUMBER}f?)?"
-CELL = re.compile(rf"({NUMBER})f?(?:/({NUMBER})f?)?")
-PLAIN_ROW = re.compile(rf"(?:{NUMBER}\0)*+")
 DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?")
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-SPREADSHEET_ERROR = r"#(?:N/A|[A-Z]{3,8}(?:/0)?[!?]|#+(?=[\t,;]))"
-NUMERIC = re.compile(rf"{SPREADSHEET_ERROR}|[-+(]?(?:[0-9.,/][-+0-9.,/eE]*+[f%)]?|nan|inf)", re.IGNORECASE)
-WORD = re.compile(r"[^\W\d_]{3}|[^\W\d_a-zA-Z]{2}|\dx\d")
-RULE = re.compile(r"[-=_+|:\s]*+")
+HORIZONTAL_RULE = re.compile(r"[-=_+|:\s]*+")
+# Each of these patterns shows that something other than the delimiter separates values. A lone comma does
+# not, since it may be a decimal mark. Nor does a space before three digits, which may group thousands.
+SEPARATOR_BESIDES_SEMICOLON = r"[\d,]\s+[-+.\d]|,[^;]*,|,[-+]"
+SEPARATOR_BESIDES_TAB = r"\d ++(?!\d{3}\b)[-+.\d]|,\s"
+SEPARATOR_BESIDES_COMMA = r"[^\s,]\s+[^\s,]"
+SEPARATOR_BESIDES_SPACE = r",\s|\s,|,$"
 
 
-def split_rows(lines: list[str], is_table: bool) -> list[Row]:
-    """A row for each line, or several where semicolons end rows. An empty line gives an empty row."""
-    lines = [line.replace("|", " ") for line in lines if "---" not in line or not RULE.fullmatch(line)]
-    with_digits = [line for line in lines if re.search(r"\d", line)]
-    numeric = [line for line in with_digits if not WORD.search(line)] or with_digits
-    inner = [line.strip().rstrip("; \t") for line in numeric]
-    parted = [line for line in inner if ";" in line]
-    holds_rows = any(re.search(r"[\d,]\s+[-+.\d]|,[^;]*,|,[-+]", line) for line in parted)
-    if parted and not holds_rows and (len(numeric) > 1 or is_table):
-        return _trimmed(_decimal_points([_delimited(line, ";") for line in lines]))
+def split_rows(lines: list[str], is_csv: bool) -> list[Row]:
+    """Return a row for each line, or several where semicolons end rows. An empty line gives an empty row."""
+    lines = [line.replace("|", " ") for line in lines if not _is_horizontal_rule(line)]
+    return _without_padding(_split_cells(lines, is_csv))
+
+
+def _is_horizontal_rule(line: str) -> bool:
+    return "---" in line and HORIZONTAL_RULE.fullmatch(line) is not None
+
+
+def _split_cells(lines: list[str], is_csv: bool) -> list[Row]:
+    data_lines = _data_lines(lines)
+    if _semicolons_separate_cells(data_lines, is_csv):
+        return _split_at(lines, ";")
+    # Any semicolons end rows, as they do in MATLAB.
     lines = [piece for line in lines for piece in line.rstrip("; \t").split(";")]
-    numeric = [piece.strip() for line in inner for piece in line.split(";")]
-    if any("\t" in line for line in numeric) and not any(
-        re.search(r"\d ++(?!\d{3}\b)[-+.\d]|,\s", line) for line in numeric
-    ):
-        return _trimmed(_decimal_points([_delimited(line, "\t") for line in lines]))
-    spaced = any(re.search(r"""[^\s,]\s+[^\s,]""", line) for line in numeric)
-    if not spaced:
-        _refuse_one_column_of_decimals(numeric)
-        return _trimmed(_decimal_points([_delimited(line, ",") for line in lines]))
-    if any(re.search(r",\s|\s,|,$", line) for line in numeric):
-        return _trimmed([re.split(r" ?, ?| ", " ".join(line.replace('"', "").split())) for line in lines])
-    return _trimmed(_decimal_points([line.replace('"', "").split() for line in lines]))
+    data_lines = [piece.strip() for line in data_lines for piece in line.split(";")]
+    if any("\t" in line for line in data_lines) and not _occurs(SEPARATOR_BESIDES_TAB, data_lines):
+        return _split_at(lines, "\t")
+    if not _occurs(SEPARATOR_BESIDES_COMMA, data_lines):
+        _refuse_one_column_of_decimals(data_lines)
+        return _split_at(lines, ",")
+    spaced_rows = [line.replace('"', "").split() for line in lines]
+    if _occurs(SEPARATOR_BESIDES_SPACE, data_lines):
+        return [re.split(r" ?, ?| ", " ".join(row)) for row in spaced_rows]
+    return _with_decimal_points(spaced_rows)
 
 
-def _delimited(line: str, delimiter: str) -> Row:
+def _data_lines(lines: list[str]) -> list[str]:
+    """Return the lines that show which delimiter is in use. The punctuation of a title would mislead."""
+    with_digits = [line for line in lines if re.search(r"\d", line)]
+    without_words = [line for line in with_digits if not WORD.search(line)]
+    return [line.strip().rstrip("; \t") for line in without_words or with_digits]
+
+
+def _semicolons_separate_cells(data_lines: list[str], is_csv: bool) -> bool:
+    with_semicolons = [line for line in data_lines if ";" in line]
+    if not with_semicolons or _occurs(SEPARATOR_BESIDES_SEMICOLON, with_semicolons):
+        return False
+    return len(data_lines) > 1 or is_csv  # A typed `1;2;3` is a column.
+
+
+def _occurs(pattern: str, lines: list[str]) -> bool:
+    return any(re.search(pattern, line) for line in lines)
+
+
+def _split_at(lines: list[str], delimiter: str) -> list[Row]:
+    return _with_decimal_points([_split_line(line, delimiter) for line in lines])
+
+
+def _split_line(line: str, delimiter: str) -> Row:
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error as error:
@@ -56,23 +77,29 @@ def _delimited(line: str, delimiter: str) -> Row:
 
 
 def _refuse_one_column_of_decimals(lines: list[str]) -> None:
-    if not lines or not all(DECIMAL_COMMA.fullmatch(line) or line.lstrip("-").isdigit() for line in lines):
+    """Refuse lines such as `0,25` and `1,05`, which may well be single numbers with decimal commas."""
+    if not all(DECIMAL_COMMA.fullmatch(line) or line.lstrip("-").isdigit() for line in lines):
         return
-    pairs = [line for line in lines if "," in line]
-    starts_with_zero = pairs and all(re.fullmatch(r"-?0,\d*[1-9]\d*", line) for line in pairs)
-    if starts_with_zero or any(re.search(r",0\d", line) for line in pairs):
+    with_comma = [line for line in lines if "," in line]
+    if not with_comma:
+        return
+    are_all_below_one = all(re.fullmatch(r"-?0,\d*[1-9]\d*", line) for line in with_comma)
+    has_leading_zero = _occurs(r",0\d", with_comma)
+    if are_all_below_one or has_leading_zero:
         raise ConvtoolError(
-            f"{pairs[0]!r} could be one number or two; write a decimal point, or a space after the comma"
+            f"{with_comma[0]!r} could be one number or two; write a decimal point, or a space after the comma"
         )
 
 
-def _decimal_points(rows: list[Row]) -> list[Row]:
-    commas = [cell for row in rows for cell in row if "," in cell and DECIMAL_COMMA.fullmatch(cell)]
-    if not commas:
+def _with_decimal_points(rows: list[Row]) -> list[Row]:
+    """Replace decimal commas by points. Refuse the rows if a mark could be grouping thousands instead."""
+    with_comma = [cell for row in rows for cell in row if "," in cell and DECIMAL_COMMA.fullmatch(cell)]
+    if not with_comma:
         return rows
-    proven = not all(MAYBE_THOUSANDS.fullmatch(cell) for cell in commas)
-    for cell in (cell for row in rows for cell in row if MAYBE_THOUSANDS.fullmatch(cell)):
-        if "." in cell or not proven:
+    comma_is_decimal = not all(MAYBE_THOUSANDS.fullmatch(cell) for cell in with_comma)
+    ambiguous_cells = (cell for row in rows for cell in row if MAYBE_THOUSANDS.fullmatch(cell))
+    for cell in ambiguous_cells:
+        if "." in cell or not comma_is_decimal:
             raise ConvtoolError(
                 f"{cell!r} could have a decimal mark or a thousands mark; use decimal points and no grouping"
             )
@@ -81,77 +108,15 @@ def _decimal_points(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _trimmed(rows: list[Row]) -> list[Row]:
-    """Without a spreadsheet's padding: empty cells at the end of a row, and empty columns at the start."""
+def _without_padding(rows: list[Row]) -> list[Row]:
+    """Remove a spreadsheet's padding: empty cells at the end of a row, and empty columns at the start."""
+    indents = []
     for row in rows:
         while row and not row[-1]:
             row.pop()
-    indents = ((next(place for place, cell in enumerate(row) if cell), row) for row in rows if row)
-    indent = min((indent for indent, row in indents if _numbers_in(row[indent : indent + 1])), default=0)
+        if row:
+            first_filled = next(index for index, cell in enumerate(row) if cell)
+            if looks_numeric(row[first_filled]):
+                indents.append(first_filled)
+    indent = min(indents, default=0)
     return [row if any(row[:indent]) else row[indent:] for row in rows]
-
-
-def _numbers_in(cells: Row) -> int:
-    return sum(NUMERIC.fullmatch(cell) is not None for cell in cells)
-
-
-def without_titles(rows: list[Row]) -> list[Row]:
-    """Titles become empty rows. A row with a mistyped number is no title: it stays, to be named."""
-    all_numbers = [bool(row) and (_is_plain(row) or _numbers_in(row) == len(row)) for row in rows]
-    widths = [len(row) for row, numeric in zip(rows, all_numbers, strict=True) if numeric]
-    if not widths:
-        return rows
-    first, last = all_numbers.index(True), len(rows) - 1 - all_numbers[::-1].index(True)
-    kept: list[Row] = []
-    for place, row in enumerate(rows):
-        is_title = False
-        if row and not all_numbers[place]:
-            words = " ".join(row).split()
-            numbers, has_word = _numbers_in(words), WORD.search(" ".join(row).lower().replace("nan", ""))
-            row_like = len(row) == widths[0]
-            if place < first or (place < last and not rows[place - 1]):
-                minority = 2 * numbers <= len(words)
-                is_title = not numbers or (
-                    minority or not row_like if has_word else minority and not row_like
-                )
-            else:
-                is_title = not row_like and (
-                    not numbers or (place < last and bool(has_word) and numbers == 1)
-                )
-            is_title = is_title and not all(re.match(r"[-+.]?\d(?!\d*x\d)", word) for word in words)
-        kept.append([] if is_title else row)
-    return kept
-
-
-def _is_plain(row: Row) -> bool:
-    return PLAIN_ROW.fullmatch("\0".join(row) + "\0") is not None
-
-
-def to_matrix(rows: list[Row], first_row: int = 1) -> np.ndarray:
-    if not any(rows):
-        raise ConvtoolError("no numbers found")
-    values = [_read_row(row, number) for number, row in enumerate(rows, first_row)]
-    for number, row in enumerate(rows, first_row):
-        if len(row) != len(rows[0]):
-            raise ConvtoolError(
-                f"row {number} has {len(row)} value{'s' * (len(row) != 1)}, not {len(rows[0])}"
-            )
-    return np.array(values)
-
-
-def _read_row(row: Row, number: int) -> np.ndarray:
-    if _is_plain(row) and np.isfinite(values := np.array(row, np.float64)).all():
-        return values
-    return np.array([read_cell(cell, f"row {number}, cell {place}") for place, cell in enumerate(row, 1)])
-
-
-def read_cell(cell: str, place: str) -> float:
-    if not cell:
-        raise ConvtoolError(f"there is an empty cell in {place}; write 0 if that is meant")
-    match = CELL.fullmatch(re.sub(r" ?/ ?", "/", cell))
-    if match and match[2] and float(match[2]) == 0:
-        raise ConvtoolError(f"{cell[:40]!r} in {place} has a zero divisor")
-    value = float(match[1]) / float(match[2] or 1) if match else math.nan
-    if not math.isfinite(value):
-        raise ConvtoolError(f"{cell[:40]!r} in {place} is not a finite number")
-    return value
