@@ -1,4 +1,4 @@
-"""What a file says of how to read its pixels. The layers hand it on, and the encoder writes it back."""
+"""Hold what a file says about how to read its pixels. Layers hand it on, and the encoder writes it back."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ class Band(NamedTuple):
 
     @property
     def is_scaled(self) -> bool:
+        """Tell whether the values differ from the stored samples."""
         return (self.scale, self.offset) != (1, 0)
 
 
@@ -35,14 +36,16 @@ class Private(NamedTuple):
 
 
 class Calibration(NamedTuple):
+    """The metadata that an output needs in order to mean what its input meant."""
+
     profile: bytes = b""
     """An ICC profile."""
     colour_chunks: Items = ()
     """PNG's other ways to give a colour space, by the kind of chunk."""
     resolution: tuple[float, float] | None = None
-    """Pixels to a unit, down and across."""
+    """The number of pixels to a unit, down and across."""
     unit: str = ""
-    """`inch` or `cm`. Without one, the stack gives the unit, or the resolution is only a ratio."""
+    """It is `inch` or `cm`. If it is empty, the stack gives the unit, or the resolution is only a ratio."""
     georeferencing: Items = ()
     """GeoTIFF's tags, by their codes."""
     bands: tuple[Band, ...] = ()
