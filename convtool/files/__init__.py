@@ -1,1 +1,1 @@
-"""Pixels and arrays, in and out."""
+"""Read and write images and arrays, with the metadata that says what their values mean."""

@@ -1,4 +1,4 @@
-"""Which decoder a file needs. Its content decides, and each decoder is imported only when it is needed."""
+"""Choose a file's decoder by its content. Each decoder is imported only when it is needed."""
 
 import io
 import os
@@ -12,15 +12,16 @@ from convtool.errors import ConvtoolError, parsing
 from convtool.files.array_reading import ArrayReading
 from convtool.files.picture import Decoder
 
-TIFF, NPY = rb"II[*+]\x00|MM\x00[*+]", rb"\x93NUMPY"
-STACK_SIGNATURE = re.compile(TIFF + b"|" + NPY)
+TIFF_SIGNATURE = rb"II[*+]\x00|MM\x00[*+]"
+NPY_SIGNATURE = rb"\x93NUMPY"
+STACK_SIGNATURE = re.compile(TIFF_SIGNATURE + b"|" + NPY_SIGNATURE)
 SIGNATURES = [
-    (re.compile(pattern, re.DOTALL), module, name)
-    for pattern, module, name in [
+    (re.compile(pattern, re.DOTALL), module, class_name)
+    for pattern, module, class_name in [
         (rb"\xff\xd8\xff", "jpeg", "Jpeg"),
         (rb"\x89PNG", "png", "Png"),
-        (TIFF, "tiff", "Tiff"),
-        (NPY, "arrays", "Npy"),
+        (TIFF_SIGNATURE, "tiff", "Tiff"),
+        (NPY_SIGNATURE, "arrays", "Npy"),
         (rb"RIFF....WEBP", "webp", "WebP"),
         (rb"GIF8[79]a", "gif", "Gif"),
         (rb"BM.{12}.\x00\x00\x00", "pillow", "Bmp"),
@@ -33,19 +34,24 @@ IMAGE_EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif", ".bmp"}
     | {".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".npy"}
 )
-WRITTEN_AS = {"JPEG": "jpg", "WebP": "webp", "TIFF": "tif", ".npy": "npy"}  # by the decoder's kind
-SMALL_BYTES = 4096
 TEXT_EXTENSIONS = (".txt", ".csv", ".tsv", ".json")
+OUTPUT_FORMAT_OF_KIND = {"JPEG": "jpg", "WebP": "webp", "TIFF": "tif", ".npy": "npy"}
+SIGNATURE_BYTES = 64  # Every signature lies within this many bytes of the start.
+SMALL_FILE_BYTES = 4096  # A file below this size is read in one call, and decoded from memory.
 
 
 class InputFile(NamedTuple):
+    """A file to read, on disk or from a pipe."""
+
     path: str
-    content: bytes | None = None  # for a pipe, which can be read only once
+    content: bytes | None = None
+    """A pipe can be read only once, so its bytes are kept here."""
 
     def head(self, size: int) -> bytes:
+        """Return the first `size` bytes, or all of a shorter file."""
         if self.content is not None:
             return self.content[:size]
-        # Not `open`, which takes three times as long: it shows in a batch of tiny files.
+        # The built-in `open` takes three times as long, which shows in a batch of tiny files.
         descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
             return os.read(descriptor, size)
@@ -53,43 +59,48 @@ class InputFile(NamedTuple):
             os.close(descriptor)
 
     def is_tiff(self) -> bool:
-        return re.match(TIFF, self.head(8)) is not None
+        """Tell whether the content is a TIFF, whatever the file's name."""
+        return re.match(TIFF_SIGNATURE, self.head(SIGNATURE_BYTES)) is not None
 
     def may_be_stack(self) -> bool:
-        return STACK_SIGNATURE.match(self.head(8)) is not None
+        """Tell whether the file is a TIFF or a `.npy`, the formats in which every frame is data."""
+        return STACK_SIGNATURE.match(self.head(SIGNATURE_BYTES)) is not None
 
 
 def own_format(file: InputFile) -> str:
-    """The file's format by its content, or PNG where convtool cannot write that."""
+    """Return the file's format by its content, or PNG where convtool cannot write that."""
     with suppress(OSError, ConvtoolError):
-        return WRITTEN_AS.get(_decoder_for(file.head(64), file).kind, "png")
-    return "png"  # reading it will say what is wrong
+        return OUTPUT_FORMAT_OF_KIND.get(_decoder_class_for(file.head(SIGNATURE_BYTES), file).kind, "png")
+    return "png"  # The error is reported when the file is read.
 
 
 def open_decoder(file: InputFile, as_picture: bool = False, arrays: ArrayReading | None = None) -> Decoder:
-    """To be closed by a `with`. `as_picture` reads convtool's own grids as any other program would.
-    `arrays` is what a model expects of an array."""
-    head = file.head(SMALL_BYTES)
-    decoder = _decoder_for(head[:64], file)
-    content = head if len(head) < SMALL_BYTES else file.content
+    """Open a file and read its header. The caller closes the decoder by using it in a `with` statement.
+
+    `as_picture` reads convtool's own grids as any other program would. `arrays` is what a model expects of
+    an array.
+    """
+    head = file.head(SMALL_FILE_BYTES)
+    decoder_class = _decoder_class_for(head[:SIGNATURE_BYTES], file)
+    content = head if len(head) < SMALL_FILE_BYTES else file.content
     stream = open(file.path, "rb") if content is None else io.BytesIO(content)  # noqa: SIM115
     try:
-        with parsing(decoder.kind):
-            return decoder(stream, file.path, as_picture, arrays)
+        with parsing(decoder_class.kind):
+            return decoder_class(stream, file.path, as_picture, arrays)
     except BaseException:
         stream.close()
         raise
 
 
-def _decoder_for(head: bytes, file: InputFile) -> type[Decoder]:
-    for signature, module, name in SIGNATURES:
+def _decoder_class_for(head: bytes, file: InputFile) -> type[Decoder]:
+    for signature, module, class_name in SIGNATURES:
         if signature.match(head):
-            return _load(module, name)
+            return _import_decoder(module, class_name)
     if not head:
         raise ConvtoolError("the input is empty" if file.content is not None else "the file is empty")
-    piped_text = file.content is not None and head.isascii() and b"\0" not in head
-    if piped_text or os.path.splitext(file.path)[1].lower() in TEXT_EXTENSIONS:
-        return _load("arrays", "Text")
+    is_piped_text = file.content is not None and head.isascii() and b"\0" not in head
+    if is_piped_text or os.path.splitext(file.path)[1].lower() in TEXT_EXTENSIONS:
+        return _import_decoder("arrays", "Text")
     raise ConvtoolError(
         "unsupported format; convtool reads JPEG, PNG, TIFF, WebP, AVIF, HEIC, GIF, "
         "BMP, PNM, .npy, .txt and .csv"
@@ -97,6 +108,6 @@ def _decoder_for(head: bytes, file: InputFile) -> type[Decoder]:
 
 
 @cache
-def _load(module: str, name: str) -> type[Decoder]:
-    decoder: type[Decoder] = getattr(import_module(f"convtool.files.decoders.{module}"), name)
-    return decoder
+def _import_decoder(module: str, class_name: str) -> type[Decoder]:
+    decoder_class: type[Decoder] = getattr(import_module(f"convtool.files.decoders.{module}"), class_name)
+    return decoder_class

@@ -1,5 +1,4 @@
-"""What sets a measurement apart from a picture: its values have units, and its colours are only for
-display."""
+"""Describe images whose samples are measured values, such as heights or counts of photons."""
 
 from typing import Literal, NamedTuple
 
@@ -9,21 +8,23 @@ from convtool.calibration import Band
 
 
 class Measurement(NamedTuple):
+    """A measurement differs from a picture: its values have units, and its colours are only for display."""
+
     bands: tuple[Band, ...]
-    """One for each stored channel."""
+    """There is one band for each stored channel."""
     display: Literal["minisblack", "miniswhite", "palette"] = "minisblack"
     """How a viewer shows a single channel, in TIFF's words."""
     palette: bytes = b""
-    """TIFF's colour table. ImageJ also gives one to 16-bit and float images, whose `display` is not
-    `palette`."""
+    """TIFF's colour table. ImageJ gives one even to 16-bit and float images, which have another `display`."""
 
     @property
     def is_scaled(self) -> bool:
+        """Tell whether any band has a scale or an offset."""
         return any(band.is_scaled for band in self.bands)
 
     @property
     def colormap(self) -> np.ndarray:
-        """The palette as uint16 of shape (3, levels)."""
+        """Return the palette as uint16 of shape (3, levels)."""
         return np.frombuffer(self.palette, np.uint16).reshape(3, -1)
 
     def to_units(self, strip: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""A nodata value as users type it, and as files record it. It needs no NumPy, so `--help` may import it."""
+"""Parse a nodata value as users type it or files record it. `--help` imports this, so it has no NumPy."""
 
 import re
 
@@ -8,18 +8,23 @@ WINDOWS_SPELLINGS = {"1.#inf": "inf", "1.#qnan": "nan", "1.#ind": "nan", "nan(in
 
 
 def typed_nodata(text: str) -> float | str:
-    """A number, or "none". A whole number keeps every digit, for samples of 64 bits."""
+    """Parse `--nodata` as a number or "none". A whole number keeps every digit, for samples of 64 bits."""
     text = text.strip().lower().replace("−", "-")
+    if text == "none":
+        return text
+    if re.fullmatch(r"[-+]?\d{1,20}", text):
+        return int(text)
     try:
-        return text if text == "none" else int(text) if re.fullmatch(r"[-+]?\d{1,20}", text) else float(text)
+        return float(text)
     except ValueError:
         raise ConvtoolError(f"{text[:40]!r} is neither `none` nor a number, such as -9999") from None
 
 
 def recorded_nodata(text: str) -> float | None:
+    """Parse the nodata value that a file records. Return None if the text is empty or "none"."""
     text = text.strip().lower().replace(",", ".")
-    for theirs, ours in WINDOWS_SPELLINGS.items():
-        text = text.replace(theirs, ours)
+    for windows_spelling, spelling in WINDOWS_SPELLINGS.items():
+        text = text.replace(windows_spelling, spelling)
     try:
         value = typed_nodata(text or "none")
     except ConvtoolError:
