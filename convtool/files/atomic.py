@@ -1,4 +1,4 @@
-"""Writes that appear whole under their name, or not at all."""
+"""Write files so that they appear whole under their name, or not at all."""
 
 import os
 import threading
@@ -8,36 +8,43 @@ from typing import BinaryIO
 
 from convtool.errors import ConvtoolError, describe
 
-_unfinished: set[str] = set()
-_naming = threading.RLock()  # a signal handler may run while its own thread holds it
+PERMISSION_BITS = 0o777
 
+_temporary_paths: set[str] = set()
+# A thread holds this lock while it puts a temporary name into a folder. It is re-entrant because a signal
+# handler may run while its own thread holds it.
+_naming_lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unfinished.clear)  # those files are the parent's to finish
+    os.register_at_fork(after_in_child=_temporary_paths.clear)  # Those files are the parent's to finish.
 
 
 def located(path: str) -> str:
-    """A path that works now, for what `path` means once its folders are made: `new/../a` is `a`."""
+    """Return a path that already leads where `path` will once its folders are made: `new/../a` is `a`."""
     return path if os.path.exists(path) else os.path.realpath(path)
 
 
 def is_special(path: str) -> bool:
-    """A device or a pipe, which is written to and never replaced."""
+    """Tell whether the path is a device or a pipe, which is written to and never replaced."""
     path = located(path)
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def exists_error(path: str) -> ConvtoolError:
+    """Return the error for an output whose name is taken."""
     return ConvtoolError(f"{path} already exists; pass --overwrite to replace it")
 
 
 @contextmanager
 def atomic_write(path: str, overwrite: bool) -> Iterator[BinaryIO]:
-    """The stream can be read back, unless it is a device or a pipe."""
+    """Open a stream whose content appears at `path` once the block has ended without an error.
+
+    The stream can be read back, unless the path is a device or a pipe, which is written to directly.
+    """
     try:
         _make_folder_of(path)
         in_place = os.path.exists(path) and is_special(path)
-        with open(path, "wb") if in_place else _published(path, overwrite) as out:
+        with open(path, "wb") if in_place else _write_through_temporary(path, overwrite) as out:
             yield out
     except BrokenPipeError:
         raise
@@ -46,15 +53,15 @@ def atomic_write(path: str, overwrite: bool) -> Iterator[BinaryIO]:
 
 
 def abandon_unfinished() -> None:
-    """For a process about to die: remove its temporary files, and let no thread make another."""
-    _naming.acquire()
-    for path in list(_unfinished):
+    """Remove the temporary files of this process, which is about to die, and let no thread make another."""
+    _naming_lock.acquire()
+    for path in list(_temporary_paths):
         with suppress(OSError):
             os.unlink(path)
 
 
 def remove_temporaries(folder: str, process: int) -> None:
-    """Those of a process that was killed."""
+    """Remove the temporary files that a killed process, given by its id, has left in a folder."""
     with suppress(OSError, ValueError):
         for name in os.listdir(folder or "."):
             if name.startswith(_temporary_prefix(process)):
@@ -66,21 +73,23 @@ def _temporary_prefix(process: int) -> str:
 
 
 def _make_folder_of(path: str) -> None:
-    if not os.path.exists(folder := os.path.dirname(path) or "."):
+    folder = os.path.dirname(path) or "."
+    if not os.path.exists(folder):
         os.makedirs(folder, exist_ok=True)
 
 
 @contextmanager
-def _published(path: str, overwrite: bool) -> Iterator[BinaryIO]:
+def _write_through_temporary(path: str, overwrite: bool) -> Iterator[BinaryIO]:
     target = path
     if os.path.islink(path):
-        _make_folder_of(target := os.path.realpath(path))
+        target = os.path.realpath(path)
+        _make_folder_of(target)
     folder = os.path.dirname(target) or "."
     temporary = os.path.join(folder, f"{_temporary_prefix(os.getpid())}{os.urandom(8).hex()}.tmp")
-    _unfinished.add(temporary)
+    _temporary_paths.add(temporary)
     try:
         nameless = _open_nameless(folder)
-        with _naming:
+        with _naming_lock:
             out = open(temporary, "x+b") if nameless is None else open(nameless, "w+b")  # noqa: SIM115
         with out:
             yield out
@@ -89,18 +98,25 @@ def _published(path: str, overwrite: bool) -> Iterator[BinaryIO]:
                 with suppress(FileExistsError):
                     _link_nameless(nameless, target)
                     return
-                with _naming:
+                # A link cannot replace a file, so the new one needs a temporary name after all.
+                with _naming_lock:
                     _link_nameless(nameless, temporary)
         if overwrite:
-            with suppress(OSError):  # there is no such file, or the file system has no modes (FAT, SMB)
-                os.chmod(temporary, os.stat(target).st_mode & 0o777)
-            os.replace(temporary, target)
-        elif not _claim(temporary, target):
+            _replace_keeping_permissions(temporary, target)
+        elif not _claim_name(temporary, target):
             raise exists_error(path)
     finally:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
-        _unfinished.discard(temporary)
+        _temporary_paths.discard(temporary)
+
+
+def _open_nameless(folder: str) -> int | None:
+    """Return the descriptor of a file that leaves nothing behind even after SIGKILL, if the system can."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None
 
 
 def _link_nameless(descriptor: int, path: str) -> None:
@@ -108,22 +124,21 @@ def _link_nameless(descriptor: int, path: str) -> None:
     os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
 
 
-def _open_nameless(folder: str) -> int | None:
-    """A file that leaves nothing behind even after SIGKILL, where the system has such a thing."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
-    return None
+def _replace_keeping_permissions(temporary: str, target: str) -> None:
+    with suppress(OSError):  # There may be no such file, and FAT and SMB have no permissions.
+        os.chmod(temporary, os.stat(target).st_mode & PERMISSION_BITS)
+    os.replace(temporary, target)
 
 
-def _claim(temporary: str, target: str) -> bool:
-    """Give the file its name, unless another process has taken that name for other content."""
+def _claim_name(temporary: str, target: str) -> bool:
+    """Give the file its name. Return False if another process has taken that name for other content."""
     try:
         os.link(temporary, target)
     except OSError as error:
         if isinstance(error, FileExistsError) or os.path.lexists(target):
             from filecmp import cmp
 
-            return cmp(temporary, target, shallow=False)  # a job that ran twice, after a worker was lost
-        os.rename(temporary, target)  # memory cards have no hard links
+            # Equal content is no conflict, since a job runs twice if its worker was lost.
+            return cmp(temporary, target, shallow=False)
+        os.rename(temporary, target)  # Memory cards have no hard links.
     return True

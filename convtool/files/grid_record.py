@@ -1,4 +1,4 @@
-"""What a grid says about itself, so that it can be read back as maps. docs/output.md gives the format."""
+"""Write and read the record by which a grid can be read back as maps. docs/output.md gives the format."""
 
 import json
 import math
@@ -15,78 +15,107 @@ from convtool.terms import Pair, Shape, dimensions
 
 VERSION = 1
 LAYOUT_KEY = "convtool"
-RANGES_KEY = "convtool ranges"  # follows the pixels, since a grid is written before all its ranges are known
+RANGES_KEY = "convtool ranges"  # This chunk follows the pixels, since the ranges are known only by then.
+COUNT_LIMIT = 2**31  # The sides of a PNG are below this.
+LARGEST_RANGE_VALUE = FLOAT32_MAX * 1.001  # The margin allows for rounding.
 USE_NPY = "write .npy (-o maps.npy, or --format npy) to pass maps on"
 
 
 class GridLayout(NamedTuple):
-    shape: Shape  # of the maps
+    """How maps are laid out as the tiles of one picture. The names of the fields are stored in the file."""
+
+    shape: Shape
+    """The shape (C, H, W) of the maps."""
     tile: Pair
+    """The height and width of a tile, in pixels."""
     columns: int
     gap: int
-    colour: bool  # three maps to a tile
+    colour: bool
+    """Whether three maps make one tile."""
     brightness: bool
+    """Whether 0 to 1 means black to white."""
     recipe: str
 
     @property
     def channels(self) -> Channels:
+        """Return what is known of the maps once they are read back."""
         return Channels("colour" if self.colour else "maps", self.brightness)
 
     @property
     def planes(self) -> int:
+        """Return the number of maps in a tile."""
         return 3 if self.colour else 1
 
     @property
     def tiles(self) -> int:
+        """Return the number of tiles."""
         return self.shape[0] // self.planes
 
     @property
     def rows(self) -> int:
+        """Return the number of rows of tiles."""
         return math.ceil(self.tiles / self.columns)
 
     @property
     def size(self) -> Pair:
-        (height, width), gap = self.tile, self.gap
-        return self.rows * (height + gap) - gap, self.columns * (width + gap) - gap
+        """Return the height and width of the whole grid, in pixels."""
+        tile_height, tile_width = self.tile
+        height = self.rows * (tile_height + self.gap) - self.gap
+        width = self.columns * (tile_width + self.gap) - self.gap
+        return height, width
 
     @property
     def shrunk(self) -> bool:
+        """Tell whether a tile is smaller than its map, and so has lost values."""
         return self.tile[0] < self.shape[1] or self.tile[1] < self.shape[2]
 
     def to_text(self) -> str:
+        """Return the JSON that is stored under `LAYOUT_KEY`."""
         return json.dumps({"version": VERSION, **self._asdict()})
 
     def read_maps(self, pixels: np.ndarray, ranges_text: str | None) -> Picture:
-        """From the grid's uint8 (H, W, planes)."""
+        """Cut the maps out of the grid's pixels, which are uint8 of shape (H, W, planes)."""
         ranges = _read_ranges(ranges_text, self.shape[0])
         samples = np.empty(self.shape, np.uint8)
-        # The first pixel of each enlarged cell.
-        down, across = (
-            slice(None) if side == length else np.ceil(np.arange(length) * side / length).astype(int)
-            for side, length in zip(self.tile, self.shape[1:], strict=True)
-        )
+        tile_height, tile_width = self.tile
+        map_rows = _first_pixels(tile_height, self.shape[1])
+        map_columns = _first_pixels(tile_width, self.shape[2])
         for index in range(self.tiles):
             row, column = divmod(index, self.columns)
-            top, left = row * (self.tile[0] + self.gap), column * (self.tile[1] + self.gap)
-            tile = pixels[top : top + self.tile[0], left : left + self.tile[1]][down][:, across]
-            samples[index * self.planes :][: self.planes] = tile.transpose(2, 0, 1)
+            top = row * (tile_height + self.gap)
+            left = column * (tile_width + self.gap)
+            tile = pixels[top : top + tile_height, left : left + tile_width]
+            values = tile[map_rows][:, map_columns]
+            samples[index * self.planes : (index + 1) * self.planes] = values.transpose(2, 0, 1)
         return Picture(samples[None], 255, self.channels, ranges=None if self.brightness else ranges)
 
 
+def _first_pixels(tile_side: int, map_side: int) -> slice | np.ndarray:
+    """Return the index of the first pixel that shows each value, along one side of an enlarged tile."""
+    if tile_side == map_side:
+        return slice(None)
+    return np.ceil(np.arange(map_side) * tile_side / map_side).astype(int)
+
+
 def ranges_to_text(ranges: np.ndarray, losses: set[str]) -> str:
+    """Return the JSON that is stored under `RANGES_KEY`, for ranges of shape (C, 2)."""
     return json.dumps({"ranges": ranges.tolist(), "losses": sorted(losses)})
 
 
 def layout_to_read(texts: dict[str, str], size: Pair, planes: int | None) -> GridLayout | None:
-    """From a PNG's text chunks and what it now is. None for a photo that is only a picture by now."""
-    layout = read_layout(texts[LAYOUT_KEY])
-    changed = (size, planes) != (layout.size, layout.planes)
+    """Return the layout in a PNG's text chunks, once it is checked against the PNG's size and planes.
+
+    A grid that does not hold its maps is refused. If it shows a single photo, None is returned instead, and
+    it can be read as an ordinary picture.
+    """
+    layout = _read_layout(texts[LAYOUT_KEY])
+    is_changed = (size, planes) != (layout.size, layout.planes)
     is_photo = layout.tiles == 1 and (layout.colour or layout.brightness)
-    if is_photo and (changed or layout.shrunk or RANGES_KEY not in texts):
+    if is_photo and (is_changed or layout.shrunk or RANGES_KEY not in texts):
         return None
     if layout.shrunk:
         raise ConvtoolError(f"this grid was shrunk, so it no longer holds its maps; {USE_NPY}")
-    if changed:
+    if is_changed:
         raise ConvtoolError(
             f"this grid was changed after convtool wrote it at {dimensions(layout.size)}; {USE_NPY}, "
             "or strip its text chunks to use it as a picture"
@@ -95,7 +124,7 @@ def layout_to_read(texts: dict[str, str], size: Pair, planes: int | None) -> Gri
     return layout
 
 
-def read_layout(text: str) -> GridLayout:
+def _read_layout(text: str) -> GridLayout:
     record = _read_object(text)
     version = record.get("version")
     if type(version) is int and version > VERSION:
@@ -105,27 +134,39 @@ def read_layout(text: str) -> GridLayout:
         layout = layout._replace(shape=tuple(layout.shape), tile=(layout.tile[0], layout.tile[1]))
     except (KeyError, TypeError, IndexError):
         raise _damaged() from None
-    counts = (*layout.shape, *layout.tile, layout.columns)
-    if not (
-        version == VERSION
-        and list(map(type, (*counts, *layout[3:]))) == [int] * 7 + [bool, bool, str]
-        and 1 <= min(counts) <= max(counts) < 2**31
-        and 0 <= layout.gap < 2**31
-        and layout.shape[0] % layout.planes == 0
-    ):
+    if version != VERSION or not _is_valid(layout):
         raise _damaged()
     return layout
 
 
-def _read_ranges(text: str | None, maps: int) -> np.ndarray:
+def _is_valid(layout: GridLayout) -> bool:
+    """Tell whether fields that came from JSON have the right types and ranges."""
+    counts = (*layout.shape, *layout.tile, layout.columns)
+    return (
+        len(layout.shape) == 3
+        and all(_is_count(count, minimum=1) for count in counts)
+        and _is_count(layout.gap, minimum=0)
+        and isinstance(layout.colour, bool)
+        and isinstance(layout.brightness, bool)
+        and isinstance(layout.recipe, str)
+        and layout.shape[0] % layout.planes == 0
+    )
+
+
+def _is_count(value: object, minimum: int) -> bool:
+    return type(value) is int and minimum <= value < COUNT_LIMIT  # `isinstance` would let `true` through.
+
+
+def _read_ranges(text: str | None, map_count: int) -> np.ndarray:
     record = _read_object(text)
     try:
-        ranges, has_nan = np.array(record["ranges"], np.float64), "nan" in record["losses"]
+        ranges = np.array(record["ranges"], np.float64)
+        has_nan = "nan" in record["losses"]
     except (KeyError, TypeError, ValueError, OverflowError):
         raise _damaged() from None
     if has_nan:
         raise ConvtoolError(f"this grid has NaN values, so it no longer holds its maps; {USE_NPY}")
-    if ranges.shape != (maps, 2) or not (np.abs(ranges) <= FLOAT32_MAX * 1.001).all():
+    if ranges.shape != (map_count, 2) or not (np.abs(ranges) <= LARGEST_RANGE_VALUE).all():
         raise _damaged()
     return ranges
 
