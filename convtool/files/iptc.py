@@ -1,31 +1,41 @@
-"""IPTC captions and credits, as JPEG and PNG wrap them. A TIFF holds them bare, in a tag."""
+"""Wrap and unwrap IPTC captions and credits for JPEG and PNG. A TIFF holds them bare, in a tag."""
 
 import struct
 
 PHOTOSHOP_HEADER = b"Photoshop 3.0\0"
-IPTC_RESOURCE = b"8BIM\x04\x04"
 PNG_KEY = "Raw profile type iptc"
+
+# A Photoshop resource is a signature, an id of 2 bytes, a name, a length of 4 bytes, and its content.
+RESOURCE_SIGNATURE = b"8BIM"
+IPTC_RESOURCE = RESOURCE_SIGNATURE + b"\x04\x04"
+NAME_OFFSET = 6
+SHORTEST_RESOURCE = 12
 
 
 def from_photoshop(resources: bytes) -> bytes:
     """Take IPTC out of Photoshop's resources. The others are left, since they include a thumbnail."""
-    at = 0
-    while resources.startswith(b"8BIM", at) and at + 12 <= len(resources):
-        length_at = (
-            at + 6 + (resources[at + 6] // 2 + 1) * 2
-        )  # The name before it is padded to an even length.
-        length = int.from_bytes(resources[length_at : length_at + 4])
-        if resources.startswith(IPTC_RESOURCE, at):
-            return resources[length_at + 4 :][:length]
-        at = length_at + 4 + length + length % 2
+    offset = 0
+    while resources.startswith(RESOURCE_SIGNATURE, offset) and offset + SHORTEST_RESOURCE <= len(resources):
+        name_length = resources[offset + NAME_OFFSET]
+        length_offset = offset + NAME_OFFSET + _padded_to_even(1 + name_length)
+        content_offset = length_offset + 4
+        length = int.from_bytes(resources[length_offset:content_offset])
+        if resources.startswith(IPTC_RESOURCE, offset):
+            return resources[content_offset : content_offset + length]
+        offset = content_offset + _padded_to_even(length)
     return b""
 
 
 def to_photoshop(iptc: bytes) -> bytes:
-    return IPTC_RESOURCE + struct.pack(">xxI", len(iptc)) + iptc + bytes(len(iptc) % 2)
+    """Wrap IPTC as a Photoshop resource with an empty name."""
+    return IPTC_RESOURCE + struct.pack(">xxI", len(iptc)) + iptc.ljust(_padded_to_even(len(iptc)), b"\0")
 
 
 def to_png_text(iptc: bytes) -> str:
-    """Write it as ImageMagick and ExifTool do: in hexadecimal, under three lines of heading."""
+    """Wrap IPTC as ImageMagick and ExifTool do: in hexadecimal, under three lines of heading."""
     resources = to_photoshop(iptc)
     return f"\niptc\n{len(resources):8}\n{resources.hex()}\n"
+
+
+def _padded_to_even(length: int) -> int:
+    return length + length % 2

@@ -1,1 +1,1 @@
-"""An encoder for each format. Libraries do the work, apart from the PNG stream."""
+"""Write each output format. Libraries do most of the work, except for PNG, `.npy` and CSV."""

@@ -1,4 +1,4 @@
-"""A PNG writer whose bands of rows are deflated apart, on any thread, and joined at sync flushes."""
+"""Write a PNG whose bands of rows are deflated separately, on any thread, and joined at sync flushes."""
 
 import struct
 from typing import BinaryIO, NamedTuple
@@ -7,72 +7,110 @@ import numpy as np
 from isal import isal_zlib
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-ZLIB_HEADER, LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+ZLIB_HEADER = b"\x78\x01"
+EMPTY_LAST_BLOCK = b"\x03\x00"
 ADLER_MODULUS = 65521
-SUB, UP = 1, 2  # row filters
-GREY, RGB, PALETTE = 0, 2, 3
-COLOUR_TYPES = {1: GREY, 2: 4, 3: RGB, 4: 6}  # by the number of planes, with alpha if that is even
+
+# These row filters subtract the pixel to the left, and the pixel above.
+SUB_FILTER = 1
+UP_FILTER = 2
+
+# These are PNG's colour types.
+GREY = 0
+RGB = 2
+PALETTE = 3
+GREY_ALPHA = 4
+RGB_ALPHA = 6
+COLOUR_TYPE_OF_PLANES = {1: GREY, 2: GREY_ALPHA, 3: RGB, 4: RGB_ALPHA}
 
 
-class Band(NamedTuple):
+class DeflatedBand(NamedTuple):
+    """A band of rows that is ready to be written as one IDAT chunk."""
+
     deflated: bytes
     crc: int
+    """The CRC of the chunk."""
     adler: int
-    length: int  # before deflating
+    """The Adler-32 of the bytes before they were deflated."""
+    length: int
+    """The number of those bytes."""
 
 
-def deflate_band(rows: np.ndarray, pixel_bytes: int) -> Band:
-    """From rows of bytes. The first row is filtered by itself, since the one above is not here."""
+def deflate_band(rows: np.ndarray, pixel_bytes: int) -> DeflatedBand:
+    """Filter and deflate a band, which is uint8 of shape (rows, bytes in a row)."""
     filtered = np.empty((len(rows), rows.shape[1] + 1), np.uint8)
-    filtered[1:, 0], filtered[0, 0] = UP, SUB
+    filtered[1:, 0] = UP_FILTER
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    # The first row is filtered by itself, since the row above it is in another band.
+    filtered[0, 0] = SUB_FILTER
     filtered[0, 1:] = rows[0]
     filtered[0, 1 + pixel_bytes :] -= rows[0, :-pixel_bytes]
-    # The smallest window: distant matches in filtered rows are chance, and cost both time and bytes.
+    # The window is the smallest, as distant matches in filtered rows are accidents that cost time and bytes.
     compressor = isal_zlib.compressobj(1, wbits=-9)
     deflated = compressor.compress(filtered.data) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
     crc = isal_zlib.crc32(deflated, isal_zlib.crc32(b"IDAT"))
-    return Band(deflated, crc, isal_zlib.adler32(filtered.data), filtered.size)
+    return DeflatedBand(deflated, crc, isal_zlib.adler32(filtered.data), filtered.size)
 
 
 def chunk(kind: bytes, content: bytes) -> bytes:
-    return (
-        struct.pack(">I", len(content)) + kind + content + struct.pack(">I", isal_zlib.crc32(kind + content))
-    )
+    """Return a whole chunk: its length, kind, content and CRC."""
+    crc = isal_zlib.crc32(kind + content)
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", crc)
 
 
 class PngStream:
+    """A PNG that is being written. Call `band` for each band in order, then `end_pixels`, and then `end`.
+
+    Other chunks may be written before the first band, or after `end_pixels`.
+    """
+
     def __init__(
         self, out: BinaryIO, size: tuple[int, int], planes: int, palette: np.ndarray | None, depth: int = 8
     ) -> None:
+        """Write the header for this height and width. A palette is uint8 of shape (colours, 3)."""
         self.out = out
-        self.sum_a, self.sum_b = 1, 0
-        self.started = False
-        kind = COLOUR_TYPES[planes] if palette is None else PALETTE
+        self.has_pixels = False
+        # These are the two halves of the Adler-32 of all the bands so far.
+        self.adler_low = 1
+        self.adler_high = 0
+        height, width = size
+        colour_type = COLOUR_TYPE_OF_PLANES[planes] if palette is None else PALETTE
         out.write(SIGNATURE)
-        self.chunk(b"IHDR", struct.pack(">IIBBBBB", size[1], size[0], depth, kind, 0, 0, 0))
+        # The zeros choose the only methods of compression and filtering, and no interlacing.
+        self.chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
         if palette is not None:
             self.chunk(b"PLTE", palette.tobytes())
 
+    def chunk(self, kind: bytes, content: bytes) -> None:
+        """Write a chunk of any kind."""
+        self.out.write(chunk(kind, content))
+
     def text(self, key: str, value: str) -> None:
+        """Write a chunk of Latin-1 text."""
         self.chunk(b"tEXt", f"{key}\0{value}".encode("latin-1"))
 
-    def band(self, band: Band) -> None:
-        if not self.started:
+    def utf8_text(self, key: str, value: bytes) -> None:
+        """Write a chunk of text that is already encoded as UTF-8."""
+        # The zeros end the key, turn compression off, and leave the language and the translated key empty.
+        self.chunk(b"iTXt", key.encode() + bytes(5) + value)
+
+    def band(self, band: DeflatedBand) -> None:
+        """Write the next band of rows."""
+        if not self.has_pixels:
             self.chunk(b"IDAT", ZLIB_HEADER)
-            self.started = True
+            self.has_pixels = True
         self.out.writelines(
             [struct.pack(">I4s", len(band.deflated), b"IDAT"), band.deflated, struct.pack(">I", band.crc)]
         )
-        # Adler-32 of two pieces joined, from each piece's own.
-        self.sum_b = (self.sum_b + (band.adler >> 16) + band.length * (self.sum_a - 1)) % ADLER_MODULUS
-        self.sum_a = (self.sum_a + (band.adler & 0xFFFF) - 1) % ADLER_MODULUS
+        # The Adler-32 of two joined pieces follows from the Adler-32 of each.
+        band_high, band_low = divmod(band.adler, 1 << 16)
+        self.adler_high = (self.adler_high + band_high + band.length * (self.adler_low - 1)) % ADLER_MODULUS
+        self.adler_low = (self.adler_low + band_low - 1) % ADLER_MODULUS
 
     def end_pixels(self) -> None:
-        self.chunk(b"IDAT", LAST_BLOCK + struct.pack(">HH", self.sum_b, self.sum_a))
+        """Close the zlib stream that the bands make up."""
+        self.chunk(b"IDAT", EMPTY_LAST_BLOCK + struct.pack(">HH", self.adler_high, self.adler_low))
 
     def end(self) -> None:
+        """Write the last chunk."""
         self.chunk(b"IEND", b"")
-
-    def chunk(self, kind: bytes, content: bytes) -> None:
-        self.out.write(chunk(kind, content))

@@ -1,8 +1,8 @@
-"""Results as rows of CSV: a row for a flat vector, or for each position of some maps."""
+"""Write results as CSV, with a row for a flat vector, or for each position of some maps."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ import numpy as np
 from convtool.arithmetic.scores import require_rankable, score_per_class
 from convtool.errors import ConvtoolError
 
-PIECE = 1 << 16  # values to hold as Python objects at once
+PIECE_VALUES = 1 << 16  # Only this many values are held as Python objects at once.
 # A spreadsheet may take any other name for a formula, a number or a date.
 SURELY_TEXT = re.compile(r"""\.{0,2}/|[^=+\-@\s"'].*\.[a-zA-Z]{3}""", re.DOTALL)
 FORMULA = re.compile(r"\s*[=+\-@]")
-# Digits with only the marks of a number, an amount, a date or a time among them: 007, 1e5, 50%, 3/4, 12:30.
+# A spreadsheet reads these as a number, an amount, a date or a time: 007, 1e5, 50%, 3/4, 12:30.
 NUMBER = re.compile(r"[\s($€£.]*\d[\d\s.,:/-]*([eE][+-]?\d+)?[\s%)]*")
 # A spreadsheet shows such a number just as it is written, so classes named 0 to 9 keep their names.
 PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
@@ -22,63 +22,79 @@ NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 class Ranking(NamedTuple):
+    """How to list the `top` classes with the highest scores, in place of all the values."""
+
     top: int
     labels: Sequence[str] = ()
-    is_sigmoid: bool = False  # whether a single value is a probability already, or a raw score
+    is_sigmoid: bool = False
+    """Whether a single value is a probability already, and not a raw score."""
 
     def scores(self, values: np.ndarray) -> np.ndarray:
-        """One for each class."""
+        """Return a score for each class, from a model's output of shape (K,)."""
         scores = score_per_class(values, self.is_sigmoid)
         if self.labels and len(self.labels) != len(scores):
             raise ConvtoolError(f"there are {len(self.labels)} labels for {len(scores)} classes")
         return scores
 
     def best(self, values: np.ndarray) -> list[tuple[int, str, np.floating]]:
-        """The number, label and score of each."""
+        """Return the index, label and score of each of the top classes, best first."""
         require_rankable(values)
         scores = self.scores(values)
-        classes = np.argsort(-scores, kind="stable")[: self.top].tolist()
-        return [(at, self.labels[at] if self.labels else "", scores[at]) for at in classes]
+        indices = np.argsort(-scores, kind="stable")[: self.top].tolist()
+        return [(index, self.labels[index] if self.labels else "", scores[index]) for index in indices]
 
 
 def header(columns: int, ranking: Ranking | None) -> bytes:
+    """Return the header line for flat vectors of `columns` values."""
     if ranking is None:
-        pieces = (range(first, min(first + PIECE, columns)) for first in range(0, columns, PIECE))
-        names = "".join(",f%d" * len(piece) % tuple(piece) for piece in pieces)
+        starts = range(0, columns, PIECE_VALUES)
+        names = _format_pieces(",f%d", (range(columns)[start : start + PIECE_VALUES] for start in starts))
     else:
-        words = ("class", "label", "score") if ranking.labels else ("class", "score")
-        ranks = range(1, len(ranking.best(np.zeros(columns))) + 1)
-        names = "".join(f",{word}{rank}" for rank in ranks for word in words)
+        fields = ("class", "label", "score") if ranking.labels else ("class", "score")
+        rank_count = len(ranking.best(np.zeros(columns)))
+        names = "".join(f",{field}{rank}" for rank in range(1, rank_count + 1) for field in fields)
     return f"file{names}\n".encode()
 
 
 def row(name: str, values: np.ndarray, ranking: Ranking | None) -> bytes:
+    """Return the line for one file's flat vector, which has the shape (K,)."""
     if ranking is None:
-        pieces = (values[first : first + PIECE].tolist() for first in range(0, len(values), PIECE))
-        cells = "".join(",%.9g" * len(piece) % tuple(piece) for piece in pieces)
-    else:
+        starts = range(0, len(values), PIECE_VALUES)
+        cells = _format_pieces(",%.9g", (values[start : start + PIECE_VALUES].tolist() for start in starts))
+    elif ranking.labels:
         cells = "".join(
-            f",{at}{f',{_label_cell(label)}' if ranking.labels else ''},{score:.9g}"
-            for at, label, score in ranking.best(values)
+            f",{index},{_label_cell(label)},{score:.9g}" for index, label, score in ranking.best(values)
         )
+    else:
+        cells = "".join(f",{index},{score:.9g}" for index, _, score in ranking.best(values))
     return _name_cell(name) + f"{cells}\n".encode()
 
 
 def map_header(names: Sequence[str]) -> bytes:
+    """Return the header line for maps with these names."""
     return ",".join(["file", "row", "column", *map(_label_cell, names)]).encode() + b"\n"
 
 
 def map_rows(name: str, maps: np.ndarray) -> Iterator[bytes]:
-    """From (C, H, W)."""
-    line = _name_cell(name).replace(b"%", b"%%") + b",%d,%d" + b",%.9g" * len(maps) + b"\n"
-    values, step = maps.reshape(len(maps), -1), max(1, PIECE // len(maps))
-    for first in range(0, values.shape[1], step):
-        piece = values[:, first : first + step]
-        cells = np.vstack([*np.divmod(np.arange(first, first + piece.shape[1]), maps.shape[2]), piece])
-        yield line * piece.shape[1] % tuple(cells.T.ravel().tolist())
+    """Yield a line for each position of maps of shape (C, H, W), many lines at a time."""
+    map_count, height, width = maps.shape
+    line_format = _name_cell(name).replace(b"%", b"%%") + b",%d,%d" + b",%.9g" * map_count + b"\n"
+    values = maps.reshape(map_count, -1)
+    lines_per_piece = max(1, PIECE_VALUES // map_count)
+    for start in range(0, height * width, lines_per_piece):
+        stop = min(start + lines_per_piece, height * width)
+        rows, columns = np.divmod(np.arange(start, stop), width)
+        cells = np.vstack([rows, columns, values[:, start:stop]]).T
+        yield (line_format * len(cells)) % tuple(cells.ravel().tolist())
+
+
+def _format_pieces(cell_format: str, pieces: Iterable[Sequence[float]]) -> str:
+    """Format every number of every piece. One `%` for a whole piece is faster than one for each number."""
+    return "".join((cell_format * len(piece)) % tuple(piece) for piece in pieces)
 
 
 def _name_cell(name: str) -> bytes:
+    """Put `./` before a file's name if a spreadsheet might not take it for text."""
     return os.fsencode(_quoted(name if SURELY_TEXT.match(name) else f"./{name}"))
 
 
@@ -89,4 +105,6 @@ def _label_cell(label: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
+    if not NEEDS_QUOTES.search(text):
+        return text
+    return '"' + text.replace('"', '""') + '"'
