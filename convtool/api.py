@@ -29,9 +29,9 @@ from convtool.files.nodata_text import typed_nodata
 from convtool.files.picture import Picture, from_bare_array, require_real
 from convtool.files.preparing import Loading
 from convtool.files.sidecars import remove_outdated
-from convtool.network.blueprint import Blueprint, Step, step
 from convtool.network.choice import choose_model
 from convtool.network.model import Model
+from convtool.network.node import Node, described
 from convtool.terms import (
     ALPHA_RULES,
     DEFAULT_GAP,
@@ -99,8 +99,8 @@ def run(
     """What `convtool run` writes to .npy, for each item: (N, C, h, w), or (N, K) once flat. A model reads
     the array as it would an .npy file: give it pixels as `load` does by default, or as it was trained."""
     net, model, weights = (None if each is None else os.fspath(each) for each in (net, model, weights))
-    chosen, _ = choose_model(net, model, weights, _read("seed", grammar.seed, seed))
-    return _run(chosen, _real(x), chosen.resolve(layer) if layer else None)
+    chosen = choose_model(net, model, weights, _read("seed", grammar.seed, seed))
+    return _run(chosen, _real(x), chosen.network.node(layer).name if layer else None)
 
 
 def convolve(
@@ -120,7 +120,7 @@ def convolve(
     """(N, C, H, W) to (N, F, h, w). Weights are (F, C, kh, kw). Those of (kh, kw) or (F, kh, kw) see the luma
     of three channels, and filter any other number one by one."""
     bank = bank_from_array(_real(weights), correlate, None if bias is None else _real(bias))
-    convolution = step(
+    convolution = described(
         "conv",
         kernels=[bank],
         mode=mode,
@@ -145,7 +145,9 @@ def pool(
 ) -> np.ndarray:
     """(N, C, H, W) to (N, C, h, w). The size may be "global"."""
     window, steps = _read("size", grammar.window, size), _optional("stride", grammar.size, stride)
-    return _apply(step("pool", size=window, stride=steps, method=method, ceil=ceil, mode=mode), _as_images(x))
+    return _apply(
+        described("pool", size=window, stride=steps, method=method, ceil=ceil, mode=mode), _as_images(x)
+    )
 
 
 def threshold(
@@ -154,7 +156,7 @@ def threshold(
     """Zero what lies below the level, or below each map's own "mean" or "otsu" level. Keeps the shape."""
     values, level = _real(x), _read("at", grammar.level, at)
     maps = _as_images(values) if isinstance(level, str) else _as_one_map(values)
-    return _apply(step("threshold", at=level, binary=binary, below=below), maps).reshape(values.shape)
+    return _apply(described("threshold", at=level, binary=binary, below=below), maps).reshape(values.shape)
 
 
 def sigmoid(x: ArrayLike) -> np.ndarray:
@@ -177,7 +179,7 @@ def softmax(x: ArrayLike) -> np.ndarray:
     """Over the channels of (N, C, H, W), or the last axis of (N, K) or (K,)."""
     values = _real(x)
     maps = _as_images(values if values.ndim > 2 else values[..., None, None])
-    return _apply(step("softmax"), maps).reshape(values.shape)
+    return _apply(described("softmax"), maps).reshape(values.shape)
 
 
 def save(
@@ -263,33 +265,33 @@ def _as_one_map(values: np.ndarray) -> np.ndarray:
 
 def _activate(name: str, x: ArrayLike) -> np.ndarray:
     values = _real(x)
-    return _apply(step(name), _as_one_map(values)).reshape(values.shape)
+    return _apply(described(name), _as_one_map(values)).reshape(values.shape)
 
 
-def _apply(layer: Step, images: np.ndarray) -> np.ndarray:
-    return _run(Blueprint([layer]), images)
+def _apply(layer: Node, images: np.ndarray) -> np.ndarray:
+    return _run(Model.of([layer]), images)
 
 
 def _run(model: Model, images: np.ndarray, layer: str | None = None) -> np.ndarray:
-    how, name = model.adapt(Loading(max_megapixels=math.inf)), layer or model.final_name()
+    how, name = model.adapt(Loading(max_megapixels=math.inf)), layer or model.network.output
     batch = _as_batch(images, how)
     images = batch.samples
     pictures = [
         loading.with_equal_planes_noted(images_of(batch, slice(at, at + 1))) for at in range(len(images))
     ]
     form = how.form_after(form_of(pictures[0]))
-    shape = model.stages_to(name, *form)[-1].shape
+    shape = model.stages(form, name)[-1].shape
     limits.check("the number of values in the result", len(images) * math.prod(shape), limits.RESULT_VALUES)
     out = np.empty((len(images), *as_maps(shape)), np.float32)
 
     def compute(items: slice, workers: Workers) -> None:
         picture = images_of(batch, items)._replace(channels=pictures[items.start].channels)
-        (result,) = model.evaluate(loading.to_maps(picture, how, workers), [name])
+        result = model.result(loading.to_maps(picture, how, workers), name)
         for maps, part in result.parts():
             part.to_array(out[items, maps.start : maps.stop])
 
     # Small items go through together, in enough groups to keep the cores busy.
-    together = STRIP_BYTES // max(model.check(*form), byte_count(images.shape[1:]))
+    together = STRIP_BYTES // max(model.largest_stage_bytes(form), byte_count(images.shape[1:]))
     groups = list(_groups(pictures, max(1, min(together, math.ceil(len(images) / 8)))))
     with _workers() as workers:
         if together and len(groups) > 1:

@@ -1,4 +1,4 @@
-"""The one error family. Each message is a line that names the cause and, where there is one, the cure."""
+"""The one error family. Each message is a line that names the cause and, where it can, what to do."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -34,11 +34,11 @@ TRUE_WORDS = ("true", "yes", "1")
 FALSE_WORDS = ("false", "no", "0")
 
 
-def whole(text: str, least: int = 1, most: int = limits.WHOLE_NUMBER) -> int:
-    """Read a whole number from `least` to `most`."""
-    if not re.fullmatch(r"\s*[0-9]{1,30}\s*", text) or int(text) < least:
-        raise ConvtoolError(f"{text!r} is not a whole number of {least} or more")
-    limits.check("the value", int(text), most)
+def whole(text: str, minimum: int = 1, maximum: int = limits.WHOLE_NUMBER) -> int:
+    """Read a whole number from `minimum` to `maximum`."""
+    if not re.fullmatch(r"\s*[0-9]{1,30}\s*", text) or int(text) < minimum:
+        raise ConvtoolError(f"{text!r} is not a whole number of {minimum} or more")
+    limits.check("the value", int(text), maximum)
     return int(text)
 
 
@@ -85,12 +85,12 @@ def _split_dimensions(text: str) -> list[str]:
     return re.split("[xX×]", text)
 
 
-def size(text: str, least: int = 1) -> Pair:
+def size(text: str, minimum: int = 1) -> Pair:
     """Read rows and columns from `N` or `HxW`."""
     parts = _split_dimensions(text)
     if len(parts) > 2 or not all(part.strip().isdecimal() for part in parts):
         raise ConvtoolError(f"{text!r} is not a size; write N or HxW, such as 3 or 3x5")
-    return whole(parts[0], least), whole(parts[-1], least)
+    return whole(parts[0], minimum), whole(parts[-1], minimum)
 
 
 def shape(text: str) -> Shape:
@@ -111,7 +111,7 @@ def padding(text: str) -> Pair:
     word = text.lower()
     if word in MODES:  # Keras and PyTorch write `padding="same"`.
         raise ConvtoolError(f"{word} is a mode; write --mode {word}, or mode={word} in a layer")
-    return size(text, least=0)
+    return size(text, minimum=0)
 
 
 def window(text: str) -> Pair | str:
@@ -211,7 +211,7 @@ def flag(text: str) -> bool:
     return word in TRUE_WORDS
 
 
-def written(key: str, value: Any) -> str:
+def format_argument(key: str, value: Any) -> str:
     """Write an item that `read_arguments` reads back. With an empty key, the item is the bare value."""
     key = key.replace("_", "-")
     if value is True:

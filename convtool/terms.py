@@ -1,4 +1,4 @@
-"""The words and defaults of the interface. No NumPy here: `--help` and completion read this."""
+"""The words and defaults of the interface. `--help` and completion read them, so NumPy is not imported."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,13 @@ ACTIVATIONS = ("sigmoid", "relu", "tanh", "abs", "none")
 POOL_METHODS = ("max", "mean", "min", "median", "std", "sample")
 POOL_MODES = ("valid", "same")
 COMBINE_METHODS = ("sum", "mean", "max", "min", "magnitude", "argmax")
+MERGE_OPERATIONS = ("add", "subtract", "multiply", "divide", "min", "max", "concat")
 ALPHA_RULES = ("white", "black", "ignore", "channel")
 FITS = ("stretch", "crop", "pad")
 RESAMPLINGS = ("bilinear", "bicubic", "nearest")
 FORMATS = ("png", "jpg", "webp", "npy", "tif", "csv", "svg", "pdf", "html")
 GRID_FORMATS = ("png", "jpg", "webp")
-PICTURE_FORMATS = (*GRID_FORMATS, "tif", "npy")  # that `apply` writes
+PICTURE_FORMATS = (*GRID_FORMATS, "tif", "npy")  # A filtered picture can be written in these.
 FIGURE_FORMATS = (*GRID_FORMATS, "svg", "pdf")
 FORMAT_OF = {f".{name}": name for name in FORMATS} | {
     ".tiff": "tif",
@@ -34,17 +35,24 @@ LUMA = (0.299, 0.587, 0.114)
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 Pair = tuple[int, int]
-Normalization = tuple[tuple[float, ...], tuple[float, ...]]  # means, standard deviations
+Pads = tuple[Pair, Pair]
+"""The padding above and below, and then to the left and right."""
+Normalization = tuple[tuple[float, ...], tuple[float, ...]]
+"""The means and the standard deviations of the channels."""
 Shape = tuple[int, ...]
-"""(C, H, W) for maps, or (K,) once flat. The batch axis is left out."""
+"""It is (C, H, W) for maps, or (K,) once flat. The batch axis is left out."""
 
 
 class Percent(NamedTuple):
-    share: float  # of the values, to clip at each end
+    """A scale that clips this share of the values at each end."""
+
+    share: float
 
 
 class Strongest(NamedTuple):
-    top: int  # this many maps, with the largest means
+    """A choice of this many maps, with the largest means."""
+
+    top: int
 
 
 ScaleRule = str | tuple[float, float] | Percent
@@ -52,14 +60,15 @@ MapChoice = tuple[int, ...] | Strongest
 
 
 def is_ome_name(path: str) -> bool:
-    """Whether the name promises an OME-TIFF, which is how other programs know one."""
+    """Tell whether the name promises an OME-TIFF, which is how other programs know one."""
     return path.lower().endswith((".ome.tif", ".ome.tiff"))
 
 
 def as_maps(shape: Shape) -> Shape:
-    """A flat vector counts as one map of one row."""
+    """Return the shape as (C, H, W). A flat vector counts as one map of one row."""
     return shape if len(shape) == 3 else (1, 1, *shape)
 
 
 def dimensions(shape: Shape) -> str:
+    """Write a shape as in 3x224x224."""
     return "x".join(map(str, shape))

@@ -129,10 +129,10 @@ def array(path, values):
     return path
 
 
-def mutated(text, pieces, chance, edits, repeats, cut):
+def mutated(text, pieces, rng, edits, repeats, cut):
     """Up to `edits` times, put up to `repeats` of a piece in place of up to `cut` characters."""
-    for _ in range(chance.randint(1, edits)):
-        at = chance.randint(0, len(text))
-        inserted = chance.choice(pieces) * chance.randint(0, repeats)
-        text = text[:at] + inserted + text[at + chance.randint(0, cut) :]
+    for _ in range(rng.randint(1, edits)):
+        at = rng.randint(0, len(text))
+        inserted = rng.choice(pieces) * rng.randint(0, repeats)
+        text = text[:at] + inserted + text[at + rng.randint(0, cut) :]
     return text

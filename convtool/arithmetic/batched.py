@@ -27,13 +27,13 @@ BAND_BYTES = 1 << 20  # This much of the unrolled windows stays in cache.
 COPY_BLOCK_BYTES = 1 << 17
 
 
-def items_last(shape: Shape) -> np.ndarray:
+def zeros_items_last(shape: Shape) -> np.ndarray:
     """Return float32 zeros of shape (N, C, H, W) that lie in memory as (H, C, W, N)."""
     items, channels, height, width = shape
     return np.zeros((height, channels, width, items), np.float32).transpose(3, 1, 0, 2)
 
 
-def copy_across(out: np.ndarray, source: np.ndarray) -> np.ndarray:
+def copy_between_layouts(out: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Copy (N, C, H, W) into `out`, which has another order in memory, and return `out`.
 
     One side is read in wide steps, so the copy takes a few rows at a time, which stay in cache.
@@ -72,9 +72,9 @@ class Batched(Unrolled):
             total += unrolled @ by_position(gradient, rows)
         return total
 
-    def pixel_gradient(self, shape: Shape, gradient: np.ndarray) -> np.ndarray:
+    def pixel_gradient(self, input_shape: Shape, gradient: np.ndarray) -> np.ndarray:
         """Return the gradient at an input of shape (N, C, H, W), from that at the output, (N, F, h, w)."""
-        out = items_last(shape)
+        out = zeros_items_last(input_shape)
         windows = self._windows_by_tap(out)
         for rows in self._bands(windows):
             band = windows[:, :, :, rows]

@@ -12,7 +12,7 @@ import numpy as np
 from convtool.arithmetic import direct, fourier, separable, unrolled
 from convtool.arithmetic.flat_maps import FlatMapRepair
 from convtool.arithmetic.kernels import Kernels, Method
-from convtool.arithmetic.windows import covering, over_windows
+from convtool.arithmetic.windows import over_windows, windows_covering
 from convtool.terms import Pair
 
 # Kernels of up to this many taps are always summed directly, so that whole numbers give whole numbers.
@@ -46,14 +46,14 @@ def _is_small(kernels: Kernels) -> bool:
 class Correlation:
     """A correlation that is prepared once for an output of size (h, w), and then called on each strip."""
 
-    def __init__(self, kernels: Kernels, size: Pair, most_rows: int) -> None:
+    def __init__(self, kernels: Kernels, output_size: Pair, max_rows: int) -> None:
         self.kernels = kernels
-        self.output_size = size
-        self.max_rows = most_rows
-        self.method = cheapest_method(kernels, size, most_rows)
+        self.output_size = output_size
+        self.max_rows = max_rows
+        self.method = cheapest_method(kernels, output_size, max_rows)
         self.is_small = _is_small(kernels)
         # A map of one value is flat already.
-        self.repair = None if size == (1, 1) else FlatMapRepair(kernels, self.is_small)
+        self.repair = None if output_size == (1, 1) else FlatMapRepair(kernels, self.is_small)
 
     def __call__(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Correlate float32 (N, C, H, W) into (N, F, h, w). The returned array may or may not be `out`."""
@@ -81,7 +81,7 @@ class Correlation:
         result = self.method(zeroed, out)
         infinite = np.isinf(pixels)
         if not infinite.any():
-            np.copyto(result, np.nan, where=covering(non_finite.any(1, keepdims=True), *geometry))
+            np.copyto(result, np.nan, where=windows_covering(non_finite.any(1, keepdims=True), *geometry))
             return result
         # A sum is infinite if all its non-finite terms are infinities of one sign, and NaN otherwise. The
         # signs agree where their sum is as large as the number of those terms.
@@ -94,23 +94,23 @@ class Correlation:
         return result
 
 
-def per_channel(each: list[Correlation], pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+def per_channel(correlations: list[Correlation], pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
     """Filter each channel of (N, C, H, W) alone, and return (N, F * C, h, w), by filter and then channel.
 
-    `each` holds one single-channel correlation for each channel, or one that serves them all.
+    `correlations` holds one single-channel correlation for each channel, or one that serves them all.
     """
     items, channels = pixels.shape[:2]
-    _, filters, height, width = each[0].kernels.output_shape(pixels.shape)
+    _, filters, height, width = correlations[0].kernels.output_shape(pixels.shape)
     if out is None:
         out = np.empty((items, filters * channels, height, width), np.float32)
     by_channel = out.reshape(items, filters, channels, height, width, copy=False).swapaxes(1, 2)
-    if len(each) == 1:
+    if len(correlations) == 1:
         # An item's channels can then go through together, as if they were a batch.
         for item in range(items):
-            _correlate_into(each[0], pixels[item, :, None], by_channel[item])
+            _correlate_into(correlations[0], pixels[item, :, None], by_channel[item])
     else:
         for channel in range(channels):
-            _correlate_into(each[channel], pixels[:, channel, None], by_channel[:, channel])
+            _correlate_into(correlations[channel], pixels[:, channel, None], by_channel[:, channel])
     return out
 
 
@@ -120,16 +120,16 @@ def _correlate_into(correlate: Correlation, pixels: np.ndarray, out: np.ndarray)
         out[...] = result
 
 
-def transposed(kernels: Kernels, gradient: np.ndarray, size: Pair) -> np.ndarray:
+def transposed(kernels: Kernels, gradient: np.ndarray, input_size: Pair) -> np.ndarray:
     """Return the gradient at a correlation's input, (N, C, H, W), from that at its output, (N, F, h, w).
 
     This is the transposed convolution. The gradient is spread out by the stride, padded with zeros, and
-    correlated with the flipped kernels, whose filters and channels change places. `size` is (H, W).
+    correlated with the flipped kernels, whose filters and channels change places. `input_size` is (H, W).
     """
-    height, width = size
+    height, width = input_size
     rows, columns = kernels.extent
     row_stride, column_stride = kernels.stride
     spread = np.zeros((*gradient.shape[:2], height + rows - 1, width + columns - 1), np.float32)
     spread[:, :, rows - 1 : height : row_stride, columns - 1 : width : column_stride] = gradient
     flipped = Kernels(kernels.weights[..., ::-1, ::-1].swapaxes(0, 1), dilation=kernels.dilation)
-    return Correlation(flipped, size, height)(spread)
+    return Correlation(flipped, input_size, height)(spread)

@@ -32,7 +32,7 @@ class FlatMapRepair:
 
     def __call__(self, pixels: np.ndarray, result: np.ndarray) -> np.ndarray:
         """Repair `result`, (N, F, h, w), in place and return it. `pixels`, (N, C, H, W), was the input."""
-        may_be_flat = self._within_rounding(glimpse(pixels), glimpse(result))
+        may_be_flat = self._within_rounding(sample_middle_row(pixels), sample_middle_row(result))
         for item in np.flatnonzero(may_be_flat.any(1)):
             flat_filters = np.flatnonzero(self._within_rounding(pixels[item, None], result[item, None]))
             if len(flat_filters) == 0:
@@ -50,7 +50,7 @@ class FlatMapRepair:
         span = np.fmax.reduce(result, (2, 3)) - np.fmin.reduce(result, (2, 3))
         peak = np.fmax(np.fmax.reduce(pixels, (1, 2, 3)), -np.fmin.reduce(pixels, (1, 2, 3)))
         error = peak[:, None] * self.relative_error + self.bias_error
-        # The test is negated so that a glimpse of nothing but NaN does not rule a map out.
+        # The test is negated so that a sample_middle_row of nothing but NaN does not rule a map out.
         return np.asarray(~(span > error) & (error != np.inf))
 
     def _exact_sums(self, image: np.ndarray, filters: np.ndarray, output_size: Shape) -> np.ndarray | None:
@@ -75,7 +75,7 @@ class FlatMapRepair:
         return sums
 
 
-def glimpse(maps: np.ndarray) -> np.ndarray:
+def sample_middle_row(maps: np.ndarray) -> np.ndarray:
     """View a few values from the middle row of each map of (N, C, H, W), as (N, C, 1, about 8).
 
     That is enough to show, at almost no cost, that most maps are not flat, or are not equal to one another.

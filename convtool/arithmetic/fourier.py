@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.arithmetic.kernels import Kernels
-from convtool.arithmetic.windows import covering
+from convtool.arithmetic.windows import windows_covering
 from convtool.terms import Pair
 
 # An FFT is fastest on lengths that are 2, 3 or 5 times a power of two.
@@ -131,7 +131,7 @@ class Fourier:
         if dilation == (1, 1) and np.abs(samples).max(0).min() > FAINT_SHARE * peak:
             return
         large_pixels = (np.abs(region) > FAINT_SHARE * peak).any(0)
-        faint_windows = wanted & ~covering(large_pixels, size, self.kernels.stride, dilation)
+        faint_windows = wanted & ~windows_covering(large_pixels, size, self.kernels.stride, dilation)
         if faint_windows.any():
             recomputed = np.empty(out.shape, np.float32)
             self._correlate_tile(np.where(large_pixels, 0, region), recomputed, faint_windows)

@@ -27,12 +27,12 @@ class Kernels(NamedTuple):
         """Return the rows and columns of the input that one window spans, with its dilation."""
         return dilated(self.size, self.dilation)
 
-    def output_shape(self, pixels: Shape) -> Shape:
+    def output_shape(self, input_shape: Shape) -> Shape:
         """Return the shape (N, F, h, w) of the valid correlation of an input of shape (N, C, H, W)."""
         rows, columns = self.extent
-        height = (pixels[2] - rows) // self.stride[0] + 1
-        width = (pixels[3] - columns) // self.stride[1] + 1
-        return pixels[0], len(self.weights), height, width
+        height = (input_shape[2] - rows) // self.stride[0] + 1
+        width = (input_shape[3] - columns) // self.stride[1] + 1
+        return input_shape[0], len(self.weights), height, width
 
     def output_for(self, pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         """Return `out`, or if it is None, an empty float32 array of the output's shape."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from convtool.arithmetic.windows import covering
+from convtool.arithmetic.windows import windows_covering
 from convtool.terms import Pair
 
 MAX_NETWORK_TAPS = 81  # Above this, sorting each window is faster.
@@ -41,8 +41,8 @@ def median(
         to_sort = np.ones(out.shape, bool)
     absent_windows = None
     if absent is not None:
-        to_sort |= covering(absent, size, stride)
-        to_sort &= covering(~absent, size, stride)  # A window with nothing in it needs no sorting.
+        to_sort |= windows_covering(absent, size, stride)
+        to_sort &= windows_covering(~absent, size, stride)  # A window with nothing in it needs no sorting.
         absent_windows = _windows(np.broadcast_to(absent, x.shape), size, stride)
     _median_by_sorting(_windows(x, size, stride), absent_windows, to_sort, upper, out)
     return out

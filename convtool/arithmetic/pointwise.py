@@ -56,9 +56,9 @@ def luma(x: np.ndarray) -> np.ndarray:
     return np.asarray(out)
 
 
-def zero_unless(x: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def zero_unless(x: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Return float32 `x` where the mask is true and 0 elsewhere, overwriting `x` if it is writeable."""
     # Multiplying the bits as integers needs no branches, and leaves neither -0 nor the NaN of 0 * inf.
     out = scratch_for(x)
-    np.multiply(x.view(np.int32), kept, out=out.view(np.int32))
+    np.multiply(x.view(np.int32), mask, out=out.view(np.int32))
     return out

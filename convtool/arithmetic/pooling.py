@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convtool.arithmetic.flat_maps import glimpse
+from convtool.arithmetic.flat_maps import sample_middle_row
 from convtool.arithmetic.median import median
-from convtool.arithmetic.windows import FEW, along_axis
+from convtool.arithmetic.windows import FEW_TAPS, along_axis
 
 # These methods can pool one axis at a time. Each has the function that combines two values, and the value
 # that this function ignores, which serves as padding.
@@ -69,13 +69,8 @@ class Axis(NamedTuple):
         return Axis(self.size - leading - trailing, self.stride, self.before - leading, self.after - trailing)
 
 
-def pool(
-    x: np.ndarray, method: str, down: Axis, across: Axis, absent: np.ndarray | None = None
-) -> np.ndarray:
-    """Pool (N, C, H, W) into (N, C, h, w), by one of `POOL_METHODS`.
-
-    `absent` is a mask of pixels that take no part, which only the median heeds.
-    """
+def pool(x: np.ndarray, method: str, down: Axis, across: Axis) -> np.ndarray:
+    """Pool (N, C, H, W) into (N, C, h, w), by one of `POOL_METHODS`."""
     down = down.trimmed(x.shape[2])
     across = across.trimmed(x.shape[3])
     if method == "sample":
@@ -83,7 +78,7 @@ def pool(
         columns = across.starts(x.shape[3]).clip(0)
         return x.take(rows, 2).take(columns, 3)
     if method == "median":
-        return _pool_median(x, down, across, absent)
+        return _pool_median(x, down, across)
     if method == "std":
         return _pool_std(x, down, across)
     pooled = _pool_axis(_pool_vertically(x, method, down), method, 3, across)
@@ -92,14 +87,13 @@ def pool(
     return pooled
 
 
-def _pool_median(x: np.ndarray, down: Axis, across: Axis, absent: np.ndarray | None) -> np.ndarray:
+def _pool_median(x: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
     overhang = [(0, 0), (0, 0), (down.before, down.after), (across.before, across.after)]
+    outside = None
     if np.any(overhang):
-        if absent is None:
-            absent = np.zeros((1, 1, *x.shape[2:]), bool)
-        absent = np.pad(absent, overhang, constant_values=True)
+        outside = np.pad(np.zeros((1, 1, *x.shape[2:]), bool), overhang, constant_values=True)
         x = np.pad(x, overhang)
-    return median(x, (down.size, across.size), (down.stride, across.stride), absent=absent)
+    return median(x, (down.size, across.size), (down.stride, across.stride), absent=outside)
 
 
 def _pool_std(x: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
@@ -111,7 +105,7 @@ def _pool_std(x: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
 
 
 def _pool_vertically(x: np.ndarray, method: str, down: Axis) -> np.ndarray:
-    if down.size <= FEW:
+    if down.size <= FEW_TAPS:
         return _pool_axis(x, method, 2, down)
     # A tall window makes several copies of what it spans, so it takes a block of columns at a time.
     columns = max(MIN_BLOCK_COLUMNS, BLOCK_BYTES // x[..., 0].nbytes)
@@ -142,7 +136,7 @@ def _restore_constant_maps(x: np.ndarray, means: np.ndarray) -> None:
     """Give a constant map its exact value, since a mean rounds differently in a window at the edge."""
     if not means.flags.writeable:
         return  # The windows are single pixels, and `means` is a view of the input.
-    may_be_constant = (glimpse(x) == x[:, :, :1, :1]).all((2, 3))
+    may_be_constant = (sample_middle_row(x) == x[:, :, :1, :1]).all((2, 3))
     for item, channel in zip(*np.nonzero(may_be_constant), strict=True):
         corner = x[item, channel, 0, 0]
         if (x[item, channel] == corner).all():

@@ -55,17 +55,17 @@ class Statistics(NamedTuple):
         return np.asarray(np.clip(self.total / self.finite, self.low, self.high))
 
 
-def histograms(piece: np.ndarray, whole: Statistics) -> np.ndarray:
+def histograms(strip: np.ndarray, whole: Statistics) -> np.ndarray:
     """Count the finite values of a strip, (N, C, rows, W), into histograms of shape (N, C, OTSU_BINS).
 
     The bins span the range of each whole map, so the histograms of its strips can be added. A flat map's
     histogram is left empty.
     """
-    counts = np.zeros((*piece.shape[:2], OTSU_BINS))
+    counts = np.zeros((*strip.shape[:2], OTSU_BINS))
     for index in zip(*np.nonzero(whole.high > whole.low), strict=True):
         low = float(whole.low[index])
         span = float(whole.high[index]) - low
-        values = piece[index][np.isfinite(piece[index])].astype(np.float64)
+        values = strip[index][np.isfinite(strip[index])].astype(np.float64)
         bins = np.minimum((values - low) * (OTSU_BINS / span), OTSU_BINS - 1)
         counts[index] = np.bincount(bins.astype(np.intp), minlength=OTSU_BINS)
     return counts

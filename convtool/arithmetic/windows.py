@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from convtool.terms import Pair
 
-FEW = 12  # Up to this many taps, combining shifted views is faster than a reduction.
+FEW_TAPS = 12  # Up to this many taps, combining shifted views is faster than a reduction.
 MAX_REREADS = 3  # If more windows than this read each pixel, it is faster for them to share their work.
 MAX_FLOAT32_TERMS = 64  # A longer running sum in float32 would drift.
 
@@ -22,7 +22,7 @@ def along_axis(
     lines = x.swapaxes(0, axis)
     positions = len(lines) - (size - 1) * dilation  # where a window could start, at a stride of 1
     window_count = math.ceil(positions / stride)
-    if size <= FEW:
+    if size <= FEW_TAPS:
         taps = [lines[tap * dilation :][:positions:stride] for tap in range(size)]
         out = _combine_taps(combine, taps)
     elif min(size / stride, window_count) <= MAX_REREADS:
@@ -75,13 +75,13 @@ def _reduce_by_doubling(
 
 
 def over_windows(
-    combine: np.ufunc, x: np.ndarray, size: Pair, stride: Pair, gap: Pair = (1, 1)
+    combine: np.ufunc, x: np.ndarray, size: Pair, stride: Pair, dilation: Pair = (1, 1)
 ) -> np.ndarray:
     """Reduce each window of (..., H, W) with `combine`, such as `np.add`, and return (..., h, w)."""
-    rows = along_axis(combine, x, -2, size[0], stride[0], gap[0])
-    return along_axis(combine, rows, -1, size[1], stride[1], gap[1])
+    rows = along_axis(combine, x, -2, size[0], stride[0], dilation[0])
+    return along_axis(combine, rows, -1, size[1], stride[1], dilation[1])
 
 
-def covering(marked: np.ndarray, size: Pair, stride: Pair, gap: Pair = (1, 1)) -> np.ndarray:
-    """Return a mask, (..., h, w), of the windows that have a tap on a true pixel of `marked`, (..., H, W)."""
-    return over_windows(np.logical_or, marked, size, stride, gap)
+def windows_covering(mask: np.ndarray, size: Pair, stride: Pair, dilation: Pair = (1, 1)) -> np.ndarray:
+    """Return a mask, (..., h, w), of the windows that have a tap on a true pixel of `mask`, (..., H, W)."""
+    return over_windows(np.logical_or, mask, size, stride, dilation)

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from convtool.arithmetic.batched import Batched, by_position, items_last, unroll
+from convtool.arithmetic.batched import Batched, by_position, unroll, zeros_items_last
 from convtool.arithmetic.kernels import Kernels
 from convtool.arithmetic.unrolled import even_step
 from convtool.terms import Shape
@@ -35,10 +35,10 @@ MIN_OUTPUT_ROWS = 3
 MIN_ROW_WEIGHTS = 700  # If F * C * kw is less, the mixing costs more than it saves.
 
 
-def batched_method(kernels: Kernels, shape: Shape) -> Batched:
+def batched_method(kernels: Kernels, input_shape: Shape) -> Batched:
     """Return the faster of `Winograd` and plain `Batched`, for an input of shape (N, C, H, W)."""
     kernel_rows = kernels.size[0]
-    output_rows = kernels.output_shape(shape)[2]
+    output_rows = kernels.output_shape(input_shape)[2]
     if (
         kernels.stride[0] == kernels.dilation[0] == 1
         and kernel_rows in KERNEL_HEIGHTS
@@ -108,9 +108,9 @@ class Winograd(Batched):
         bias_gradient = total[0, -1]
         return np.vstack([*by_kernel_row, bias_gradient])
 
-    def pixel_gradient(self, shape: Shape, gradient: np.ndarray) -> np.ndarray:
+    def pixel_gradient(self, input_shape: Shape, gradient: np.ndarray) -> np.ndarray:
         """Return the gradient at an input of shape (N, C, H, W), from that at the output, (N, F, h, w)."""
-        out = items_last(shape)
+        out = zeros_items_last(input_shape)
         weights = self.point_matrices[:, :-1]
         for rows, tile in self._tiles(out):
             at_points = np.zeros((self.points, *tile.shape[1:]), np.float32)

@@ -36,7 +36,7 @@ class Bank(NamedTuple):
         """Return the word that files use for `correlate`."""
         return "correlate" if self.correlate else "convolve"
 
-    def one_by_one(self, channels: int) -> "Bank":
+    def as_full_filters(self, channels: int) -> "Bank":
         """Turn each 2-D kernel into one full filter for each channel, so that it can join full filters.
 
         Weights of shape (F, h, w) become (F * C, C, h, w), in which each filter is zero but for one channel.

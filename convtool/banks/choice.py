@@ -6,14 +6,16 @@ import numpy as np
 
 from convtool import limits
 from convtool.banks.bank import Bank, biases, join
-from convtool.banks.random import Draws
 from convtool.banks.supplied import Supplied, from_tensors, supplied
 from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError
+from convtool.layers.layer import Initialiser
 from convtool.terms import DEFAULT_FILTERS, DEFAULT_SIZE, Pair, dimensions
 
 
 class BankChoice:
+    """Either some supplied kernels, or the count and size of random filters."""
+
     def __init__(
         self,
         kernels: Sequence[str | Bank] = (),
@@ -29,9 +31,10 @@ class BankChoice:
         self.filters, self.size = filters or DEFAULT_FILTERS, size or DEFAULT_SIZE
         self.supplied: list[Supplied] = []
         if kernels or (key and weights):
-            self.supplied = [supplied(spec, correlate, size, key) for spec in kernels]
             if weights and not kernels:
                 self.supplied = [from_tensors(weights, True, key)]
+            else:
+                self.supplied = [supplied(spec, correlate, size, key) for spec in kernels]
             if filters is not None:
                 raise ConvtoolError(
                     "--filters counts random filters, so it does not go with a supplied kernel"
@@ -49,25 +52,35 @@ class BankChoice:
 
     @property
     def activation(self) -> str:
+        """The activation that `filter` applies by default."""
         defaults = {part.activation for part in self.supplied} or {"sigmoid"}
         return defaults.pop() if len(defaults) == 1 else "none"
 
     @property
     def recipe(self) -> list[str]:
-        """Enough to tell this choice from any other, with no file names."""
+        """Arguments that tell this choice from any other, with no file names."""
         items = [part.fingerprint for part in self.supplied] or [str(self.filters), dimensions(self.size)]
-        items += ["correlate"] * (self.correlate and not self.supplied) + ["unit-sum"] * self.unit_sum
-        return items + ([] if self.bias is None else [f"bias={self.bias}"])
+        if self.correlate and not self.supplied:
+            items.append("correlate")
+        if self.unit_sum:
+            items.append("unit-sum")
+        if self.bias is not None:
+            items.append(f"bias={self.bias}")
+        return items
 
-    def bank(self, channels: int, draws: Draws, per_channel: bool = False, has_luma: bool = True) -> Bank:
+    def bank(
+        self, channels: int, initialiser: Initialiser, per_channel: bool = False, has_luma: bool = True
+    ) -> Bank:
+        """Return the bank for an input with this many channels."""
         if self.supplied:
             banks = [part.for_channels(channels) for part in self.supplied]
-            if len({each.weights.ndim for each in banks}) > 1 and not (per_channel or has_luma):
-                banks = [each.one_by_one(channels) for each in banks]
+            mixes_planar_and_deep = len({bank.weights.ndim for bank in banks}) > 1
+            if mixes_planar_and_deep and not (per_channel or has_luma):
+                banks = [bank.as_full_filters(channels) for bank in banks]
             bank = join(banks, per_channel)
         else:
             limits.check_bank(self.filters, channels, *self.size)
-            weights, bias = draws.layer((self.filters, channels, *self.size))
+            weights, bias = initialiser.weight_and_bias((self.filters, channels, *self.size))
             bank = Bank(weights, self.correlate, bias, activation=self.activation)
         if self.bias == 0:  # `bias=false` must leave nothing for training to learn.
             bank = bank._replace(bias=None)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from convtool.batch.inputs import STANDARD_STREAM, Input
 from convtool.errors import ConvtoolError
-from convtool.files.atomic import is_special, located
-from convtool.files.formats import own_format
+from convtool.files.atomic import is_device_or_pipe, resolve_path
+from convtool.files.formats import output_format_of
 from convtool.terms import FIGURE_FORMATS, FORMAT_OF, PICTURE_FORMATS, is_ome_name
 
 FIELD = re.compile(r"\{(stem|parent|ext|frame)\}")
@@ -40,7 +40,7 @@ class Destination(NamedTuple):
 
     @property
     def is_stream(self) -> bool:
-        return not self.is_folder and (self.path == STANDARD_STREAM or is_special(self.path))
+        return not self.is_folder and (self.path == STANDARD_STREAM or is_device_or_pipe(self.path))
 
     @property
     def table_path(self) -> str:
@@ -84,7 +84,7 @@ class Destination(NamedTuple):
         if not self.follows_input:
             return self.format
         if self.command == "apply":
-            return self.format if self.chosen or source.error else own_format(source.file)
+            return self.format if self.chosen or source.error else output_format_of(source.file)
         kind = FORMAT_OF.get(source.extension.lower())
         if kind is None or (self.chosen and kind != self.format):
             wanted = self.format if self.chosen else "a format that convtool writes"
@@ -128,7 +128,7 @@ def choose_destination(
     path = output or ""
     _check_fields(path)
     is_folder = path != STANDARD_STREAM and (
-        not path or path.endswith(("/", os.sep)) or os.path.isdir(located(path))
+        not path or path.endswith(("/", os.sep)) or os.path.isdir(resolve_path(path))
     )
     if is_folder and os.path.exists(path.rstrip("/")) and not os.path.isdir(path):
         raise ConvtoolError(f"{path.rstrip('/')} is a file, not a folder")

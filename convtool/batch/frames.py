@@ -13,7 +13,7 @@ from convtool.batch.writing import Files
 from convtool.drawing.choosing import chosen
 from convtool.drawing.grids.overlay import overlaid
 from convtool.drawing.output import write_result
-from convtool.drawing.scale import settled_rule
+from convtool.drawing.scale import resolve_rule
 from convtool.drawing.style import Style
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
@@ -41,7 +41,7 @@ def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
     recipe, details = files.recipe, None
     source = loading.to_maps(picture, recipe.loading, workers)
     as_seen = cache(lambda: loading.to_maps(picture, Loading(nodata=recipe.loading.nodata), workers))
-    results = recipe.model.evaluate(source, [wanted.name for wanted, _ in files.outputs])
+    results = recipe.results(source, [wanted.name for wanted, _ in files.outputs])
     for (wanted, paths), everything in zip(files.outputs, results, strict=True):
         result, style = (
             everything if recipe.shows_stages else chosen(everything, recipe.style.maps),
@@ -49,11 +49,11 @@ def write_maps(files: Files, picture: Picture, workers: Workers) -> Outcome:
         )
         if is_reported := recipe.statistics and wanted is files.outputs[-1][0]:
             result.measure_parts()
-        if remark := recipe.model.remark_on(everything):
+        if remark := recipe.remark_on(everything):
             files.notes.append(f"{files.origin}: {remark}")
         splits = recipe.split and wanted.format != "csv"
         if splits and style.scale == "shared":
-            style = style._replace(scale=settled_rule(result, style.scale))
+            style = style._replace(scale=resolve_rule(result, style.scale))
         for index, (path, part) in enumerate(
             zip(paths, result.singles() if splits else [result], strict=True)
         ):
@@ -88,14 +88,8 @@ def _write_stage(
 
 def _write_stages(out: BinaryIO, files: Files, source: Maps, wanted: Wanted, result: Result) -> None:
     recipe, title = files.recipe, os.path.basename(str(files.origin))
-    model, last, heat = recipe.model, wanted.name, None
-    if recipe.destination.command == "heatmap":
-        from convtool.network.heatmap import Heatmap
-
-        assert isinstance(model, Heatmap)
-        model, heat = model.model, result
-        last = model.final_name()
-    subject = model, source, last, recipe.style, recipe.loading
+    heat = result if recipe.heatmap else None
+    subject = recipe.model, source, wanted.name, recipe.style, recipe.loading
     top = recipe.ranking.top if recipe.ranking else None
     if top:
         require_rankable(result.whole().to_array())

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from convtool.batch.destination import FRAME
 from convtool.batch.recipe import Job, Recipe
-from convtool.files.atomic import located
+from convtool.files.atomic import resolve_path
 
 NUMBER = r"\d{3,}"
 
@@ -33,7 +33,7 @@ class Leftovers:
         if folder not in self._unplanned:
             self._unplanned[folder] = []
             with suppress(OSError):
-                paths = {folder + name for name in os.listdir(located(folder or "."))}
+                paths = {folder + name for name in os.listdir(resolve_path(folder or "."))}
                 self._unplanned[folder] = sorted(paths - self.planned)
         return self._unplanned[folder]
 

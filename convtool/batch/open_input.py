@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,7 @@ from convtool.engine.maps import Maps
 from convtool.engine.workers import Workers
 from convtool.files import loading
 from convtool.files.picture import Decoder, Picture
-from convtool.files.stamp import checksum, pieces_of
-from convtool.layers.layer import Layer
-from convtool.network.blueprint import Blueprint
+from convtool.files.stamp import checksum, read_pieces
 from convtool.network.model import Model
 from convtool.network.network import Network
 from convtool.network.volumes import fitted_to_volume
@@ -42,9 +40,9 @@ class OpenInput:
     def checksum(self) -> int:
         """The checksum of the file and its sidecars."""
         stream, position = self.decoder.stream, self.decoder.stream.tell()
-        found = checksum(pieces_of(stream, 0, stream.seek(0, io.SEEK_END)))
+        found = checksum(read_pieces(stream, 0, stream.seek(0, io.SEEK_END)))
         stream.seek(position)
-        for path in self.decoder.files_beside():
+        for path in self.decoder.sidecar_paths():
             with open(path, "rb") as beside:
                 found = checksum([b"%d" % found, beside.read()])
         # An output that was made without regard to a measurement's units must not pass for a finished one.
@@ -52,7 +50,7 @@ class OpenInput:
 
     def volume(self, frame: int) -> Volume | None:
         """Give the slices with which this frame shares its threshold levels, if there are any."""
-        if not self.recipe.model.surveys_volume():
+        if not self.recipe.model.volume_nodes or self.recipe.heatmap:
             return None
         with self._reading:
             frames = loading.volume(self.decoder, frame)
@@ -77,20 +75,21 @@ class OpenInput:
         if (volume := self.volume(frame)) is None:
             return applying.result(workers)
 
-        def run(channel: int, layers: Sequence[Layer]) -> Iterator[Maps]:
+        def run(channel: int, network: Network, stage: str) -> Iterator[Maps]:
+            network = network._replace(output=stage)
             for each in volume:
-                yield self._filter(self.picture(each), target).channel_after(layers, channel, workers)[0]
+                yield self._filter(self.picture(each), target).channel_after(network, channel, workers)[0]
 
         with self._fitting:
             if volume not in self._networks:
                 channels = range(picture.samples.shape[1])
                 self._networks[volume] = [
-                    fitted_to_volume(applying.network, partial(run, at)) for at in channels
+                    fitted_to_volume(applying.network, self.recipe.model.volume_nodes, partial(run, at))
+                    for at in channels
                 ]
         return applying.result(workers, self._networks[volume])
 
     def _filter(self, picture: Picture, target: "Target") -> "PictureFilter":
         from convtool.pictures.filtering import PictureFilter  # Only `apply` needs it.
 
-        assert isinstance(self.recipe.model, Blueprint)
         return PictureFilter(self.recipe.model, picture, self.recipe.loading, target)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of, stream_identity
 from convtool.errors import ConvtoolError
-from convtool.files.atomic import exists_error, located
-from convtool.files.sidecars import outdated_by, sidecars_of
+from convtool.files.atomic import exists_error, resolve_path
+from convtool.files.sidecars import outdated_sidecars, sidecars_of
 
 STDIN, STDOUT = 0, 1
 
@@ -30,7 +30,7 @@ def identity_of_file(path: str) -> int:
 
 def identity_at(path: str) -> int:
     """Of the file that is there once the path's missing folders are made; 0 if there is none."""
-    return 0 if "\0" in path else identity_of_file(located(path))
+    return 0 if "\0" in path else identity_of_file(resolve_path(path))
 
 
 class ReadFiles:
@@ -65,15 +65,15 @@ def check_standard_output(inputs: ReadFiles) -> None:
 def check_single_output(path: str, overwrite: bool, inputs: ReadFiles) -> None:
     if identity_at(path) in inputs:
         raise ConvtoolError(f"{path} is an input, which is never replaced; name another output with -o")
-    if os.path.isdir(located(path)):
+    if os.path.isdir(resolve_path(path)):
         raise ConvtoolError(f"{path} is a folder, where a file should go")
-    if not overwrite and os.path.isfile(located(path)):
+    if not overwrite and os.path.isfile(resolve_path(path)):
         raise exists_error(path)
 
 
 def check_outdated_sidecars(path: str, overwrite: bool, inputs: ReadFiles) -> None:
     """An earlier file's sidecars would misdescribe a new TIFF, so writing it removes them."""
-    for sidecar in outdated_by(located(path)):
+    for sidecar in outdated_sidecars(resolve_path(path)):
         if identity_of_file(sidecar) in inputs:
             raise ConvtoolError(
                 f"{sidecar} is an input, and would pass for part of {path}; name another output"

@@ -23,7 +23,7 @@ from convtool.batch.paths import (
 from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe, Wanted
 from convtool.channels import Form
 from convtool.errors import ConvtoolError, describe, listing
-from convtool.files.atomic import located
+from convtool.files.atomic import resolve_path
 from convtool.files.formats import InputFile, open_decoder
 from convtool.files.loading import count_frames, loaded_form
 from convtool.files.stamp import is_our_output, read_stamp
@@ -120,7 +120,11 @@ def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Jo
     if len(frames) > 1 and job.format == "tif" and FRAME not in job.root:
         return [job._replace(is_whole=True)]
     # Each job would measure a volume's threshold levels anew, so such a file is one job.
-    step = len(frames) if recipe.model.surveys_volume() else math.ceil(len(frames) / MOST_JOBS_A_FILE)
+    step = (
+        len(frames)
+        if recipe.model.volume_nodes and not recipe.heatmap
+        else math.ceil(len(frames) / MOST_JOBS_A_FILE)
+    )
     size = source.size * step // len(frames)
     return [
         job._replace(size=size, frames=frames[first : first + step], numbered=len(frames) > 1)
@@ -229,7 +233,7 @@ def _with_existing(jobs: list[Job], existing: list[Output], recipe: Recipe) -> l
     """Another recipe stops the run, which would mix the two. The jobs make the slower checks."""
     found: dict[Job, set[str]] = {}
     for path, job, wanted in existing:
-        stamp = read_stamp(located(path), verify=False)
+        stamp = read_stamp(resolve_path(path), verify=False)
         if stamp and stamp.recipe != recipe.stamp(wanted, 0).recipe:
             raise ConvtoolError(
                 f"{path} was made by another recipe; pass --overwrite, or name another folder"

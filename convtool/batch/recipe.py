@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
 from convtool.channels import Form
 from convtool.drawing.choosing import file_numbers
 from convtool.drawing.style import Style
+from convtool.engine.maps import STRIP_BYTES, Maps
+from convtool.engine.result import Result
 from convtool.files.encoders.table import Ranking
 from convtool.files.formats import InputFile
 from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
-from convtool.network.blueprint import Blueprint
 from convtool.network.model import Model
+
+if TYPE_CHECKING:
+    from convtool.network.heatmap import HeatmapRequest
 
 TINY_FILE_BYTES = 16_000
 # The first changes no output, and the others follow from the model, which the recipe names.
@@ -70,6 +74,7 @@ class Recipe(NamedTuple):
     overwrite: bool = False
     skip_existing: bool = False
     folder: str = ""  # that relative paths start from, on a worker with another one
+    heatmap: "HeatmapRequest | None" = None
 
     @property
     def gives_picture(self) -> bool:
@@ -81,17 +86,36 @@ class Recipe(NamedTuple):
 
     def check(self, form: Form) -> int:
         """That such an input fits. Returns about how many bytes the work needs beside the decoded input."""
-        if isinstance(self.model, Blueprint) and self.gives_picture:
+        if self.gives_picture:
             from convtool.pictures.filtering import (
                 network_for,  # Only `apply` needs these.
                 one_channel,  # Only `apply` needs these.
             )
 
             network_for(self.model, form)
-            return self.model.check(*one_channel(form))
+            return self.model.largest_stage_bytes(one_channel(form))
+        if self.heatmap:
+            from convtool.network.heatmap import check_heatmap
+
+            check_heatmap(self.model, form, self.heatmap)
+            return max(self.model.largest_stage_bytes(form), STRIP_BYTES)
         for wanted in self.wanted if self.style.maps and not self.shows_stages else ():
-            file_numbers(self.model.stages_to(wanted.name, *form)[-1].shape, self.style.maps)
-        return self.model.check(*form)
+            file_numbers(self.model.stages(form, wanted.name)[-1].shape, self.style.maps)
+        return self.model.largest_stage_bytes(form)
+
+    def results(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
+        if self.heatmap:
+            from convtool.network.heatmap import heatmaps
+
+            return iter([heatmaps(self.model, source, self.heatmap)])
+        return self.model.results(source, names)
+
+    def remark_on(self, result: Result) -> str | None:
+        if self.heatmap:
+            from convtool.network.heatmap import note_if_empty
+
+            return note_if_empty(result)
+        return None
 
     def text(self, stage: str) -> str:
         """What a grid records. An option that changes an output must show here, or in `stamp`."""
@@ -101,7 +125,8 @@ class Recipe(NamedTuple):
             for key, value in values._asdict().items()
             if value != values._field_defaults[key] and key not in UNRECORDED
         ]
-        layer = [f"layer={stage}"] * (stage != self.model.final_name())
+        layer = [f"layer={stage}"] * (stage != self.model.network.output)
+        layer += [self.heatmap.recipe] if self.heatmap else []
         return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))
 
     def stamp(self, wanted: Wanted, source: int, index: int = 0) -> Stamp:
@@ -130,7 +155,7 @@ class Recipe(NamedTuple):
                 wanted = wanted._replace(format=job.format)
             suffixes = [""]
             if self.split and form is not None and wanted.format != "csv":
-                stage = self.model.stages_to(wanted.name, *form)[-1]
+                stage = self.model.stages(form, wanted.name)[-1]
                 suffixes = [f"_m{index:03}" for index in file_numbers(stage.shape, self.style.maps)]
             yield wanted, [f"{root}{wanted.suffix}{suffix}{extension}" for suffix in suffixes]
 
@@ -140,7 +165,7 @@ def choose_stages(
 ) -> list[Wanted]:
     """`layers` are in the model's order. With `as_one`, a single file shows everything up to the last."""
     if not layers or (as_one and len(layers) > 1):
-        return [Wanted(layers[-1] if layers else model.final_name(), "", destination.format)]
+        return [Wanted(layers[-1] if layers else model.network.output, "", destination.format)]
     if len(layers) == 1:
         return [Wanted(layers[0], f"_{_file_safe(layers[0])}" * destination.is_folder, destination.format)]
     wanted: dict[str, Wanted] = {}
@@ -148,7 +173,7 @@ def choose_stages(
         suffix = f"_{_file_safe(name)}"
         while suffix.lower() in wanted:
             suffix += "_"
-        as_row = model.is_flat(name) and not destination.chosen
+        as_row = model.network.is_flat(name) and not destination.chosen
         wanted[suffix.lower()] = Wanted(name, suffix, "csv" if as_row else destination.format)
     return list(wanted.values())
 

@@ -14,12 +14,12 @@ from convtool.batch.recipe import Job, Recipe
 from convtool.channels import Form
 from convtool.errors import ConvtoolError
 from convtool.files import loading
-from convtool.files.atomic import located
+from convtool.files.atomic import resolve_path
 from convtool.files.formats import open_decoder
 from convtool.files.picture import Decoder, Picture
-from convtool.files.stamp import PLACES, checksum, read_stamp
+from convtool.files.stamp import STAMP_SLOTS, checksum, read_stamp
 
-CURE = "remove it, or pass --overwrite in place of --skip-existing"
+ADVICE = "remove it, or pass --overwrite in place of --skip-existing"
 
 
 def decode_for(recipe: Recipe, decoder: Decoder, frame: int) -> Picture:
@@ -54,12 +54,12 @@ def finished_outputs(recipe: Recipe, job: Job, frame: int, form: Form, source: i
     for wanted, paths in recipe.outputs(job, frame, form):
         outputs += paths
         for index, path in enumerate(paths):
-            if path not in job.existing or wanted.format not in PLACES:
+            if path not in job.existing or wanted.format not in STAMP_SLOTS:
                 finished = False
-            elif (found := read_stamp(located(os.path.join(recipe.folder, path)))) is None:
-                raise ConvtoolError(f"{path} is damaged or edited, or has no convtool stamp; {CURE}")
+            elif (found := read_stamp(resolve_path(os.path.join(recipe.folder, path)))) is None:
+                raise ConvtoolError(f"{path} is damaged or edited, or has no convtool stamp; {ADVICE}")
             elif found != recipe.stamp(wanted, source, index):
-                raise ConvtoolError(f"{path} was made from another input or frame; {CURE}")
+                raise ConvtoolError(f"{path} was made from another input or frame; {ADVICE}")
     return outputs if finished else None
 
 
@@ -78,6 +78,6 @@ def compared_with(path: str, folder: str) -> Iterator[BinaryIO]:
     """The proof for a format with no room for a stamp: make the file again, in memory."""
     again = io.BytesIO()
     yield again
-    with open(located(os.path.join(folder, path)), "rb") as existing:
+    with open(resolve_path(os.path.join(folder, path)), "rb") as existing:
         if existing.read(len(again.getbuffer()) + 1) != again.getbuffer():
-            raise ConvtoolError(f"{path} is not what this recipe makes of this input; {CURE}")
+            raise ConvtoolError(f"{path} is not what this recipe makes of this input; {ADVICE}")

@@ -107,8 +107,10 @@ class StackWriter:
 
     def _result(self, wanted: Wanted, frame: int, workers: Workers, is_first: bool = False) -> Result:
         source = loading.to_maps(self.source.picture(frame, is_first), self.recipe.loading, workers)
-        (result,) = self.source.model(frame, self.workers).evaluate(source, [wanted.name])
-        if remark := self.recipe.model.remark_on(result):
+        (result,) = self.recipe._replace(model=self.source.model(frame, self.workers)).results(
+            source, [wanted.name]
+        )
+        if remark := self.recipe.remark_on(result):
             note = f"{Origin(self.files.origin.path, frame if self.frame_count > 1 else None)}: {remark}"
             if note not in self.files.notes:  # a frame may be computed more than once
                 self.files.notes.append(note)

@@ -22,13 +22,13 @@ from convtool.files.encoders.npy import write_npy
 
 
 def table_outcomes(recipe: Recipe, origins: Sequence[Origin], source: Maps) -> list[Outcome]:
-    (result,) = recipe.model.evaluate(source, [recipe.wanted[0].name])
+    (result,) = recipe.results(source, [recipe.wanted[0].name])
     result = chosen(result, recipe.style.maps)
     limits.check(
         "the number of values for the table", math.prod(result.shape), limits.FLAT_VALUES, "pool first"
     )
     names = () if len(result.shape) == 1 else result.channels.labels(result.map_count)
-    remark, outcomes = recipe.model.remark_on(result), []
+    remark, outcomes = recipe.remark_on(result), []
     for origin, maps in zip(origins, result.whole().to_array(), strict=True):
         outcome = Outcome(
             origin, shape=result.shape, names=names, notes=[f"{origin}: {remark}"] if remark else ()

@@ -56,13 +56,13 @@ def run_task(
 
 
 def _stacking_key(item: Outcome | _Waiting) -> object:
-    return None if isinstance(item, Outcome) else loading.stacking_key(item.picture)
+    return None if isinstance(item, Outcome) else loading.batch_key(item.picture)
 
 
 def _finish(recipe: Recipe, waiting: list[_Waiting]) -> list[Outcome]:
     origins = [item.origin for item in waiting]
     try:
-        maps = loading.to_maps(loading.stack([item.picture for item in waiting]), recipe.loading, SERIAL)
+        maps = loading.to_maps(loading.join_batch([item.picture for item in waiting]), recipe.loading, SERIAL)
         return table_outcomes(recipe, origins, maps)
     except Exception as error:
         return [Outcome(origin, error=describe(error)) for origin in origins]

@@ -14,7 +14,7 @@ from convtool.channels import Form
 from convtool.engine.maps import byte_count
 from convtool.files.atomic import atomic_write
 from convtool.files.sidecars import remove_outdated
-from convtool.files.stamp import PLACES, stamped
+from convtool.files.stamp import STAMP_SLOTS, stamped
 from convtool.terms import Shape
 
 MOST_HELD_BYTES = 64 << 20  # a pipe's result waits in memory for its stamp; a larger one goes without
@@ -36,7 +36,7 @@ class Files:
         self.notes: list[str] = []
 
     def is_done(self, wanted: Wanted, path: str) -> bool:
-        return path in self.job.existing and wanted.format in PLACES
+        return path in self.job.existing and wanted.format in STAMP_SLOTS
 
     @contextmanager
     def open(self, wanted: Wanted, path: str, index: int, shape: Shape) -> Iterator[BinaryIO]:

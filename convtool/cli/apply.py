@@ -57,5 +57,5 @@ def command(**given: Any) -> int:
     if misplaced := next((key for key in KERNEL_OPTIONS if given[key] not in (None, False)), None):
         raise ConvtoolError(f"--{misplaced.replace('_', '-')} does not go with --net; put it in a layer")
     defaults = {"conv": {"mode": mode, "border": border}, "pool": {"mode": "same", "stride": (1, 1)}}
-    blueprint, files = read_network(given["net"], given["seed"], given["weights"], defaults)
-    return process("apply", blueprint, given, files)
+    model = read_network(given["net"], given["seed"], given["weights"], defaults)
+    return process("apply", model, given, model.files)

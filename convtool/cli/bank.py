@@ -111,11 +111,11 @@ def save(output: str, **given: Any) -> None:
 
 
 def _bank_of(given: options.Options) -> "Bank":
-    from convtool.banks.random import Draws
+    from convtool.banks.random import UniformInitialiser
     from convtool.cli.building import bank_of
 
     choice = bank_of(given)
-    bank = choice.bank(given["channels"], Draws(given["seed"]))
+    bank = choice.bank(given["channels"], UniformInitialiser(given["seed"]))
     return bank._replace(activation=given["activation"] or choice.activation)
 
 
@@ -128,7 +128,7 @@ def _bank_of_model(given: options.Options) -> "tuple[Bank, list[str]]":
     if given["kernels"]:
         raise ConvtoolError("give either kernels or --model")
     model = open_model(given["model"], None, complain)
-    return model.bank(given["layer"]), [given["model"], *model.files]
+    return model.bank(given["layer"]), model.files
 
 
 def _write(path: str, overwrite: bool, read: list[str], write: "Callable[[BinaryIO], None]") -> None:

@@ -7,9 +7,9 @@ from convtool.drawing.style import Style, palette
 from convtool.errors import about
 from convtool.files.preparing import Loading
 from convtool.layers.sliding import Sliding
-from convtool.network.blueprint import Blueprint, step
 from convtool.network.model import Model
-from convtool.network.pending import PendingConvolution
+from convtool.network.node import described
+from convtool.network.weight_choices import ConvolutionChoice
 
 BANK_OPTIONS = ("kernels", "filters", "size", "key", "bias", "unit_sum", "correlate")
 
@@ -37,36 +37,40 @@ def bank_of(options: Options) -> BankChoice:
     return BankChoice(**_given(options, *BANK_OPTIONS))
 
 
-def filter_network(options: Options) -> Blueprint:
-    steps = [step("conv", **_given(options, *BANK_OPTIONS, *Sliding._fields))]
-    assert isinstance(steps[0].layer, PendingConvolution)
-    if (activation := options["activation"] or steps[0].layer.choice.activation) != "none":
-        steps.append(step(activation))
+def filter_network(options: Options) -> Model:
+    steps = [described("conv", **_given(options, *BANK_OPTIONS, *Sliding._fields))]
+    assert isinstance(steps[0].layer, ConvolutionChoice)
+    if (activation := options["activation"] or steps[0].layer.bank.activation) != "none":
+        steps.append(described(activation))
     if options.get("combine") is not None:
-        steps.append(step("combine", **options["combine"]))
+        steps.append(described("combine", **options["combine"]))
     if options.get("threshold") is not None or options.get("binary"):
         steps.append(
-            step("threshold", at=options["threshold"], binary=options["binary"], per_page=options["per_page"])
+            described(
+                "threshold", at=options["threshold"], binary=options["binary"], per_page=options["per_page"]
+            )
         )
     if options.get("pool") is not None:
-        steps.append(step("pool", size=options["pool"]))
-    return Blueprint(steps, options["seed"])
+        steps.append(described("pool", size=options["pool"]))
+    return Model.of(steps, options["seed"])
 
 
 def model_of(options: Options) -> tuple[Model, list[str]]:
     """From --net or --model, with the files that it reads."""
     # `filter` needs none of these.
     from convtool.network.choice import choose_model
-    from convtool.network.followed import Followed
     from convtool.network.labels import read_labels
-    from convtool.network.text import read_network
+    from convtool.network.text import read_nodes
 
     sources = options["net"], options.get("model"), options["weights"]
-    model, files = choose_model(*sources, options["seed"], options.get("resize"), complain)
+    model = choose_model(*sources, options["seed"], options.get("resize"), complain)
+    files = model.files
     if (then := options.get("then")) is not None:
+        stages = model.network.resolve(options["layers"]) or [model.network.output]
         with about("--then"):
-            blueprint, more = read_network(then, options["seed"])
-        model, files = Followed(model, options["layers"], blueprint), files + more
+            nodes, more = read_nodes(then)
+            model, outputs = model.followed_by(nodes, stages, options["seed"])
+        options["outputs"], files = outputs if options["layers"] else [], files + more
     if (path := options.get("labels")) is not None:
-        model.labels, files = read_labels(path), [*files, path]
+        model, files = model.with_labels(read_labels(path)), [*files, path]
     return model, files

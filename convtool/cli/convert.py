@@ -17,6 +17,6 @@ def command(**given: Any) -> int:
       convtool convert maps.npy --cmap viridis --columns 8
     """
     from convtool.cli.processing import process
-    from convtool.network.blueprint import Blueprint
+    from convtool.network.model import Model
 
-    return process("convert", Blueprint([]), given)
+    return process("convert", Model.of([]), given)

@@ -95,9 +95,9 @@ def command(path: str, as_dense: bool, output: str | None, **given: Any) -> None
             return loading.to_maps(loading.decode(decoder, number), how, SERIAL)
 
         image = maps_of(frame).to_array()[0]
-        if model.surveys_volume() and len(volume := loading.volume(decoder, frame)) > 1:
+        if model.volume_nodes and len(volume := loading.volume(decoder, frame)) > 1:
             model = model.for_volume(lambda: map(maps_of, volume))
-    stages = model.stages(*form)
+    stages = model.stages(form)
     check_small(image.shape, stages)
     with arithmetic():
         visits, at = visits_of(image, stages), given["at"] or (0, 0)

@@ -32,7 +32,8 @@ def command(method: str, layer: str | None, **given: Any) -> int:
     """
     from convtool.cli.building import model_of
     from convtool.cli.processing import process
-    from convtool.network.heatmap import Heatmap
+    from convtool.network.heatmap import heatmap_request
 
     model, files = model_of(given)
-    return process("heatmap", Heatmap(model, layer, given["target"], method), given, files)
+    given["heatmap"] = heatmap_request(model, method, layer, given["target"])
+    return process("heatmap", model, given, files)

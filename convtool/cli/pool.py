@@ -26,10 +26,11 @@ def command(
       convtool filter cat.png -o - | convtool pool - -o pooled.png
     """
     from convtool.cli.processing import process
-    from convtool.network.blueprint import Blueprint, step
+    from convtool.network.model import Model
+    from convtool.network.node import described
 
     return process(
         "pool",
-        Blueprint([step("pool", size=size, stride=stride, method=method, mode=mode, ceil=ceil)]),
+        Model.of([described("pool", size=size, stride=stride, method=method, mode=mode, ceil=ceil)]),
         given,
     )

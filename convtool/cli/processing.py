@@ -18,7 +18,6 @@ from convtool.cli.reporting import print_plan, report
 from convtool.cores import usable_cores
 from convtool.engine import memory
 from convtool.errors import ConvtoolError, about, needing_extra
-from convtool.network.blueprint import Blueprint
 from convtool.network.model import Model
 
 
@@ -42,12 +41,12 @@ def process(
         options.get(key) is not None for key in ("net", "then", "maps")
     ):
         _require_a_fit(recipe.check, recipe, jobs)
-    elif options.get("kernels") and isinstance(model, Blueprint):
-        _require_a_fit(lambda form: model.check_weights(*form), recipe, jobs)
+    elif options.get("kernels"):
+        _require_a_fit(model.check_first_layer, recipe, jobs)
     if options.get("labels") and (ranking := recipe.ranking):
         last = recipe.wanted[-1].name
         _require_a_fit(
-            lambda form: ranking.scores(np.zeros(model.stages_to(last, *form)[-1].shape)), recipe, jobs
+            lambda form: ranking.scores(np.zeros(model.stages(form, last)[-1].shape)), recipe, jobs
         )
     if hint and sys.stderr.isatty() and not options["quiet"]:
         with suppress(ConvtoolError, OSError, IndexError):

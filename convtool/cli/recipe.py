@@ -16,12 +16,12 @@ from convtool.terms import DEFAULT_GAP, GRID_FORMATS, Strongest
 
 def recipe_of(command: str, model: Model, options: Options) -> Recipe:
     layers, figure, top = (
-        model.resolve_all(options.get("layers") or ()),
+        options["outputs"] if "outputs" in options else model.network.resolve(options.get("layers") or ()),
         bool(options.get("figure")),
         options.get("top"),
     )
-    last = layers[-1] if layers else model.final_name()
-    flat, inputs = command != "apply" and model.is_flat(last), options["inputs"]
+    last = layers[-1] if layers else model.network.output
+    flat, inputs = command not in ("apply", "heatmap") and model.network.is_flat(last), options["inputs"]
     several = len(inputs) != 1 or bool(options["files_from"]) or os.path.isdir(inputs[0])
     destination = choose_destination(
         command, options["output"], options["format"], flat and len(layers) < 2, figure, several
@@ -42,7 +42,9 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
         style,
         destination,
         choose_stages(model, layers, destination, shows_stages),
-        ranking=Ranking(top, model.class_names(last), model.is_sigmoid(last)) if top else None,
+        ranking=Ranking(top, model.class_names(last), model.network.gives_probabilities(last))
+        if top
+        else None,
         statistics=options["json"],
         split=bool(options.get("split")),
         figure=figure,
@@ -50,6 +52,7 @@ def recipe_of(command: str, model: Model, options: Options) -> Recipe:
         keep_metadata=bool(options.get("keep_metadata")),
         overwrite=options["overwrite"],
         skip_existing=options["skip_existing"],
+        heatmap=options.get("heatmap"),
     )
     if problem := _clash(recipe, options):
         raise ConvtoolError(problem)

@@ -17,7 +17,7 @@ from convtool.batch.tables import tabulated
 from convtool.cli.messages import FAILED, complain, line, progress_bar
 from convtool.cli.options import Options
 from convtool.errors import ConvtoolError, describe
-from convtool.files.stamp import PLACES
+from convtool.files.stamp import STAMP_SLOTS
 
 
 def _print(text: str) -> None:
@@ -37,7 +37,7 @@ def print_plan(recipe: Recipe, jobs: Sequence[Job], as_json: bool) -> int:
             if recipe.destination.is_table
             else [(each.path, each.wanted.format) for each in outputs_of([job], recipe)]
         ):
-            state = "" if path not in job.existing else "skipped" if kind in PLACES else "compared"
+            state = "" if path not in job.existing else "skipped" if kind in STAMP_SLOTS else "compared"
             if as_json:
                 _print(
                     json.dumps({"input": job.file.path, "output": path} | ({state: True} if state else {}))

@@ -33,6 +33,7 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     """
     import json
 
+    from convtool.channels import PICTURE, Form
     from convtool.cli.building import loading_of, model_of
     from convtool.drawing.summary import feeding, summary_table
 
@@ -44,7 +45,7 @@ def command(shape: Shape | None, as_json: bool, **given: Any) -> None:
     is_channels_last = shape[2] in (1, 3, 4) and min(shape[:2]) > 4
     hint = f"channels come first; did you mean --input {dimensions((shape[2], *shape[:2]))}?"
     try:
-        stages = model.stages(shape)
+        stages = model.stages(Form(shape, PICTURE))
     except ConvtoolError as error:
         # There is no picture to resize or to make grey here.
         cause = re.sub(r"; [^;]*--(gray|resize).*", "; check --input", str(error))

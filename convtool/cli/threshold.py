@@ -21,7 +21,8 @@ def command(at: float | str, binary: bool, below: bool, per_page: bool, **given:
       convtool threshold cat.png --gray --at 0.5 --binary
     """
     from convtool.cli.processing import process
-    from convtool.network.blueprint import Blueprint, step
+    from convtool.network.model import Model
+    from convtool.network.node import described
 
-    threshold = step("threshold", at=at, binary=binary, below=below, per_page=per_page)
-    return process("threshold", Blueprint([threshold]), given)
+    threshold = described("threshold", at=at, binary=binary, below=below, per_page=per_page)
+    return process("threshold", Model.of([threshold]), given)

@@ -19,8 +19,8 @@ from convtool.network.table import layers_help
 from convtool.terms import FIGURE_FORMATS
 
 if TYPE_CHECKING:
-    from convtool.training.lesson import Lesson
-    from convtool.training.loop import Epoch, Training
+    from convtool.training.trainer import Epoch, Trainer
+    from convtool.training.training_job import TrainingJob
 
 USUAL_VALIDATION = 0.1
 
@@ -81,26 +81,28 @@ def command(**given: Any) -> None:
         raise ConvtoolError("-o names the model, which ends in .safetensors")
     kind = labelled.figure_format(given["figure"], [*FIGURE_FORMATS, "gif"])
     with arithmetic():
-        lesson = _prepare(given)
-        with _stopping_gently(lesson.training), as_failure():
-            _follow(lesson, given)
-            _write(lesson, given, kind)
+        job = _prepare(given)
+        with _stopping_gently(job.trainer), as_failure():
+            _follow(job, given)
+            _write(job, given, kind)
 
 
-def _prepare(given: Options) -> "Lesson":
+def _prepare(given: Options) -> "TrainingJob":
     from convtool.network.text import read_network
-    from convtool.training import lesson
     from convtool.training.archives import has_test_pair
-    from convtool.training.design import learned_names
+    from convtool.training.classification import classification_job
     from convtool.training.mask_files import MaskedImages
-    from convtool.training.pace import Settings
+    from convtool.training.network_parts import learned_names
+    from convtool.training.schedule import Settings
+    from convtool.training.segmentation import segmentation_job
+    from convtool.training.training_job import TRAINING_ARRAYS
 
-    blueprint, files = read_network(given["net"], given["seed"], given["weights"])
-    learned_names(blueprint)
-    reading, workers = labelled.begin(given, blueprint)
-    reading = reading.with_arrays(lesson.TRAINING_ARRAYS)
+    model = read_network(given["net"], given["seed"], given["weights"])
+    learned_names(model.network)
+    reading, workers = labelled.begin(given, model)
+    reading = reading.with_arrays(TRAINING_ARRAYS)
     data, validation = labelled.open_inputs(given, reading, "train"), given["validation"]
-    inputs, files = list(data.inputs), [*files, *given["inputs"], *filter(None, [given["weights"]])]
+    inputs, files = list(data.inputs), [*model.files, *given["inputs"], *filter(None, [given["weights"]])]
     if isinstance(data, MaskedImages):
         if isinstance(validation, str):
             raise ConvtoolError(
@@ -113,12 +115,12 @@ def _prepare(given: Options) -> "Lesson":
     labelled.check_outputs([given["output"], given["figure"]], given["overwrite"], inputs, files)
     settings = Settings(*(given[key] for key in Settings._fields))
     if isinstance(data, MaskedImages):
-        return lesson.from_masks(blueprint, data, given["unmarked"], validation, settings, workers)
-    return lesson.from_classes(blueprint, data, validation, reading, settings, workers)
+        return segmentation_job(model, data, given["unmarked"], validation, settings, workers)
+    return classification_job(model, data, validation, reading, settings, workers)
 
 
 @contextmanager
-def _stopping_gently(training: "Training") -> Iterator[None]:
+def _stopping_gently(training: "Trainer") -> Iterator[None]:
     """The first signal ends the training, and takes its usual course once the model is written."""
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     received: list[int] = []
@@ -138,31 +140,31 @@ def _stopping_gently(training: "Training") -> Iterator[None]:
         signal.raise_signal(received[0])
 
 
-def _follow(lesson: "Lesson", given: Options) -> None:
+def _follow(job: "TrainingJob", given: Options) -> None:
     from convtool.cores import usable_cores
 
-    training, pace, is_told = lesson.training, lesson.training.pace, not (given["quiet"] or given["json"])
+    training, schedule, is_told = job.trainer, job.trainer.schedule, not (given["quiet"] or given["json"])
     if is_told:
         held = len(training.validation.items) if training.validation else 0
-        _say(_classes(lesson))
+        _say(_classes(job))
         _say(f"training on {len(training.training.items):,} samples, and validating on {held:,}")
-        _say(f"batches of {pace.batch_size}, at a learning rate of up to {pace.learning_rate:.2g}")
-    steps, is_hidden = pace.steps, given["quiet"] or not sys.stderr.isatty()
+        _say(f"batches of {schedule.batch_size}, at a learning rate of up to {schedule.learning_rate:.2g}")
+    steps, is_hidden = schedule.steps, given["quiet"] or not sys.stderr.isatty()
     with progress_bar(total=steps, unit="step", disable=is_hidden) as bar:
         for epoch in training.run(given["jobs"] or usable_cores(), bar.update):
             bar.clear()
             if given["json"]:
                 _say(json.dumps(epoch._asdict()))
             elif is_told:
-                _say(_described(epoch, pace.epochs))
+                _say(_described(epoch, schedule.epochs))
 
 
-def _classes(lesson: "Lesson") -> str:
+def _classes(job: "TrainingJob") -> str:
     """List the classes. Those of masks come with their shares, where a wrong reading of a mask shows."""
-    names = list(lesson.design.classes)
-    if lesson.masks is None:
+    names = list(job.classes)
+    if job.masks is None:
         return f"{len(names)} classes: {listing(names, 12)}"
-    shares = lesson.masks.shares
+    shares = job.masks.shares
     text = ", ".join(f"{name} ({_percent(share)})" for name, share in zip(names, shares, strict=True))
     rest = 1 - math.fsum(shares)
     return f"{len(names)} classes: {text}" + f"; {_percent(rest)} of the pixels are unmarked" * (rest > 1e-12)
@@ -188,18 +190,18 @@ def _say(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _write(lesson: "Lesson", given: Options, kind: str) -> None:
-    from convtool.drawing.figures.learning import write_course
+def _write(job: "TrainingJob", given: Options, kind: str) -> None:
+    from convtool.drawing.figures.learning import write_history
     from convtool.files.atomic import atomic_write
     from convtool.network.saved import write_model
 
     with atomic_write(given["output"], given["overwrite"]) as out:
-        write_model(out, lesson.model())
-    if lesson.training.is_stopping and lesson.training.kept:
-        best = lesson.training.kept[0].epoch
+        write_model(out, job.model())
+    if job.trainer.is_stopping and job.trainer.checkpoint:
+        best = job.trainer.checkpoint.epoch.epoch
         complain(f"stopped; {given['output']} holds the best model so far, from epoch {best}")
     if given["figure"]:
         with atomic_write(given["figure"], given["overwrite"]) as out:
-            write_course(out, kind, lesson.course())
+            write_history(out, kind, job.history())
     for path in () if given["quiet"] or given["json"] else filter(None, [given["output"], given["figure"]]):
         _say(path)

@@ -59,7 +59,7 @@ def _fits_uint8(levels: np.ndarray) -> bool:
     return bool(0 <= levels.min() <= levels.max() < 256)
 
 
-def settled_rule(result: Result, rule: ScaleRule) -> ScaleRule:
+def resolve_rule(result: Result, rule: ScaleRule) -> ScaleRule:
     """Return a rule that can be applied to any part of a result alone.
 
     `auto` and `shared` depend on the whole result, so they are turned into a fixed range where they mean one.

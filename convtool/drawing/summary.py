@@ -3,8 +3,8 @@
 import math
 
 from convtool.files.preparing import Loading
+from convtool.layers.stage import Stage
 from convtool.limits import WHOLE_NUMBER
-from convtool.network.model import Stage
 from convtool.terms import Shape, dimensions
 
 HEADINGS = (
@@ -30,7 +30,9 @@ def summary_table(stages: list[Stage], shape: Shape) -> str:
     for stage in stages:
         cost = stage.cost
         field = shape[1:] if max(stage.field.size) >= WHOLE_NUMBER else stage.field.size
-        as_dense = (math.prod(stage.input) + 1) * math.prod(stage.shape) if cost.weights_per_filter else 0
+        as_dense = (
+            (math.prod(stage.input_shape) + 1) * math.prod(stage.shape) if cost.weights_per_filter else 0
+        )
         counts = (_count(value) for value in (cost.weights_per_filter, cost.parameters, cost.multiply_adds))
         names = stage.name, stage.operator
         rows.append((*names, dimensions(stage.shape), *counts, dimensions(field), _count(as_dense)))

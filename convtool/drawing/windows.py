@@ -1,9 +1,10 @@
 """Which input pixels and weights make each value of a convolution or a pool."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from convtool.arithmetic.padding import copied_lines
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer
 from convtool.layers.pooling import Median, Pooling
@@ -30,12 +31,15 @@ def taps_of(layer: Sliding, shape: Shape) -> tuple[Taps, Taps]:
     """Down and across."""
     window, axes = layer.window(shape), []
     dilation = layer.sliding.dilation if isinstance(layer, Convolution) else (1, 1)
-    mode: Any = "constant" if window.border in ("zero", None) else window.border
     for axis, outputs in enumerate(window.output_size(shape[1:])):
-        sources = np.pad(np.arange(shape[1 + axis]) + 1, window.pads[axis], mode) - 1
+        (before, after), length = window.pads[axis], shape[1 + axis]
+        lines = np.arange(-before, length + after)
+        sources = copied_lines(lines, length, window.border or "zero")
+        if window.border in ("zero", None):
+            sources[sources != lines] = OUTSIDE
         starts = np.arange(outputs)[:, None] * window.stride[axis]
         places = starts + np.arange(0, window.extent[axis], dilation[axis])
-        axes.append(Taps(sources, window.pads[axis][0], places))
+        axes.append(Taps(sources, before, places))
     return axes[0], axes[1]
 
 

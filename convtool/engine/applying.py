@@ -1,4 +1,4 @@
-"""A layer on maps. Its rows are computed when they are read, unless it needs whole maps."""
+"""Apply a layer to maps. Its rows are computed only when they are read, unless it needs whole maps."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,81 +6,105 @@ from functools import lru_cache
 
 import numpy as np
 
-from convtool.channels import Channels, Form
+from convtool.channels import Channels, Form, side_by_side
 from convtool.engine import storing
 from convtool.engine.borders import padded_reader
 from convtool.engine.maps import STRIP_BYTES, Maps, byte_count, from_array, rows_within
 from convtool.layers.channels import taking
-from convtool.layers.layer import PIXEL, Layer, Prepared, Window, pass_on
+from convtool.layers.layer import Layer, Prepared
+from convtool.layers.window import PIXEL, Window
 from convtool.terms import Shape
 
-LARGEST_STRIP_BYTES = 24 << 20  # how far a strip may grow to spare work on its margins
-LONGEST_CHAIN = 64  # layers whose reads call each other, within Python's limit on recursion
-REMEMBERED_BYTES = 16 << 20  # for results up to this size, preparing takes long enough to be worth sparing
+LARGEST_STRIP_BYTES = 24 << 20  # A strip may grow to this size, to spare work on its margins.
+ROWS_PER_MARGIN_ROW = 6  # Where it can, a strip is this many times as tall as its margin.
+GREATEST_DEPTH = 63  # The reads of so many layers can call each other within Python's limit on recursion.
+SMALL_RESULT_BYTES = 16 << 20  # Up to this size, preparing a layer takes long enough to be worth caching.
+
+
+def apply(layer: Layer, *sources: Maps) -> Maps:
+    """Apply a layer to one stage, or to several side by side."""
+    form, passes = _plan(layer, *(source.form for source in sources))
+    maps = beside(sources)
+    if maps.depth >= GREATEST_DEPTH:
+        maps = storing.stored(maps)
+    maps = maps._replace(channels=Channels(), depth=maps.depth + 1)
+    for index, step in enumerate(passes):
+        maps = _apply_pass(step, maps, follows_a_pass=index > 0)
+    if maps.shape != form.shape:
+        maps = _tripled(maps, form.shape)
+    return maps._replace(channels=form.channels)
 
 
 def apply_all(layers: Iterable[Layer], maps: Maps) -> Maps:
-    for number, layer in enumerate(layers, 1):
-        maps = apply(layer, maps if number % LONGEST_CHAIN else storing.stored(maps))
+    """Apply these layers one after another."""
+    for layer in layers:
+        maps = apply(layer, maps)
     return maps
 
 
 def select(source: Maps, maps: Sequence[int]) -> Maps:
+    """Keep only these maps."""
     return apply_all(taking(maps, source.map_count), source)._replace(is_stored=source.is_stored)
 
 
-def beside(first: Maps, second: Maps) -> Maps:
-    """The maps of both, which are of one size."""
+def beside(sources: Sequence[Maps]) -> Maps:
+    """Put the maps of several stages of one size one after another."""
+    if len(sources) == 1:
+        return sources[0]
+    shape, channels = side_by_side([source.form for source in sources])
+    axis = 3 if len(shape) == 1 else 1  # A flat vector is held as one row.
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
-        return np.concatenate([first.read(start, stop), second.read(start, stop)], 1)
+        return np.concatenate([source.read(start, stop) for source in sources], axis)
 
-    shape = (first.map_count + second.map_count, *first.shape[1:])
-    return first._replace(
+    return sources[-1]._replace(
         shape=shape,
+        channels=channels,
         reader=read,
-        channels=first.channels.as_maps(),
-        is_stored=first.is_stored and second.is_stored,
+        # The stage with the widest margin has the strips that waste the least on it.
+        strip_rows=max(sources, key=lambda source: (source.margin, -source.strip_rows)).strip_rows,
+        margin=max(source.margin for source in sources),
+        depth=max(source.depth for source in sources),
+        is_stored=all(source.is_stored for source in sources),
+        is_repeated=any(source.is_repeated for source in sources),
     )
 
 
-def apply(layer: Layer, source: Maps) -> Maps:
-    shape, channels, passes = _plan(layer, source.shape, source.channels)
-    maps = source._replace(channels=Channels())
-    for number, each in enumerate(passes):
-        maps = _apply_pass(each, maps, follows_a_pass=number > 0)
-    if maps.shape != shape:
-        maps = _tripled(maps, shape)
-    return maps._replace(channels=channels)
-
-
 def form_after(layer: Layer, form: Form) -> Form:
-    return Form(*_plan(layer, *form)[:2])
+    """Do `Layer.output_form`, but only once for all the inputs of a batch that are alike."""
+    return _plan(layer, form)[0]
 
 
-def forget() -> None:
+def clear_caches() -> None:
+    """Let go of the layers that have been applied, and of what was prepared for them."""
     _plan.cache_clear()
-    _remembered.cache_clear()
+    _prepared_once.cache_clear()
 
 
 @lru_cache(32)
-def _plan(layer: Layer, shape: Shape, channels: Channels) -> tuple[Shape, Channels, list[Layer]]:
-    """The shape and channels that come out, and the passes to run. Of equal planes, only one is made."""
-    shape_after, channels_after = layer.output_shape(shape), pass_on(layer, channels, shape)
-    part = layer.part(range(0, shape_after[0], 3), shape) if channels_after.equal_planes else None
+def _plan(layer: Layer, *inputs: Form) -> tuple[Form, list[Layer]]:
+    """Return the form that comes out, and the passes to run. Of three equal planes, they make only one."""
+    output = layer.output_form(*inputs)
+    form = side_by_side(inputs)
+    layers = [layer]
+    if output.channels.equal_planes and (part := layer.part(range(0, output.shape[0], 3), form.shape)):
+        layers = [*taking(part.inputs, form.shape[0]), *part.layers]
     passes: list[Layer] = []
-    for each in [*taking(part.inputs, shape[0]), *part.layers] if part else [layer]:
-        passes += each.passes(shape, channels)
-        shape, channels = each.output_shape(shape), pass_on(each, channels, shape)
-    return shape_after, channels_after, passes
+    for index, step in enumerate(layers):
+        if index:
+            form = layers[index - 1].output_form(form)
+        passes += step.passes(*form)
+    return output, passes
 
 
 @lru_cache(32)
-def _remembered(layer: Layer, shape: Shape, most_rows: int) -> Prepared:
+def _prepared_once(layer: Layer, shape: Shape, most_rows: int) -> Prepared:
     return layer.prepare(shape, most_rows)
 
 
 def _tripled(planes: Maps, shape: Shape) -> Maps:
+    """Give each map three times, as red, green and blue."""
+
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
         strip = planes.read(start, stop)
         if shape[0] > 3:
@@ -91,21 +115,22 @@ def _tripled(planes: Maps, shape: Shape) -> Maps:
 
 
 def _apply_pass(layer: Layer, source: Maps, follows_a_pass: bool) -> Maps:
-    shape, window = layer.output_shape(source.shape), layer.window(source.shape)
+    shape = layer.output_shape(source.shape)
+    window = layer.window(source.shape)
     if window is None or len(shape) == 1:
         whole = source.read(0, source.height) if source.height <= source.strip_rows else source.to_array()
         result = layer.forward(whole.reshape(source.items, *source.shape))
         return from_array(np.asarray(result, np.float32), source.workers)
-    if layer.surveys():
+    if layer.needs_statistics():
         source = storing.for_two_passes(source)
-        layer = layer.fitted(lambda measure: list(source.each_strip(measure)))
+        layer = layer.with_statistics(lambda measure: list(source.each_strip(measure)))
     if window.extent[0] > 1:
         source = _ready_for(window, source, follows_a_pass)
     return _in_strips(layer, window, source, shape)
 
 
 def _ready_for(window: Window, source: Maps, follows_a_pass: bool) -> Maps:
-    """Store what neighbouring strips would both compute, if it is cheap to store or dear to repeat."""
+    """Store what neighbouring strips would both compute, if it is cheap to store or costly to repeat."""
     if source.height <= source.strip_rows or source.is_stored:
         return source
     if source.margin and (storing.is_small(source.shape) or source.margin > source.strip_rows):
@@ -116,32 +141,45 @@ def _ready_for(window: Window, source: Maps, follows_a_pass: bool) -> Maps:
         return storing.stored(source)
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
+        # However tall this window is, the earlier pass still takes one strip at a time.
         return np.concatenate([source.read(*rows) for rows in source.strips(start, stop)], 2)
 
-    return source._replace(reader=read)  # the earlier pass still takes a strip at a time
+    return source._replace(reader=read)
 
 
 def _in_strips(layer: Layer, window: Window, source: Maps, shape: Shape) -> Maps:
-    down, overlap = window.stride[0], max(0, window.extent[0] - window.stride[0])
+    stride = window.stride[0]
+    overlap = max(0, window.extent[0] - stride)
+    margin = math.ceil((source.margin + overlap) / stride)
     most_rows = min(
-        rows_within(LARGEST_STRIP_BYTES, shape), rows_within(LARGEST_STRIP_BYTES, source.shape) // down + 1
+        rows_within(LARGEST_STRIP_BYTES, shape), rows_within(LARGEST_STRIP_BYTES, source.shape) // stride + 1
     )
-    is_quick = byte_count(shape) <= REMEMBERED_BYTES
-    compute, row_unit = (_remembered if is_quick else type(layer).prepare)(layer, source.shape, most_rows)
-    margin, rows = math.ceil((source.margin + overlap) / down), max(1, source.strip_rows // down)
-    if source.height <= source.strip_rows:  # a small input needs one strip, even where it grows
-        rows = min(shape[1], rows_within(STRIP_BYTES, shape))
-    elif shape[0] * shape[2] > down * source.map_count * source.width:
-        rows = min(rows, rows_within(STRIP_BYTES, shape))
+    if byte_count(shape) <= SMALL_RESULT_BYTES:
+        compute, row_unit = _prepared_once(layer, source.shape, most_rows)
+    else:
+        compute, row_unit = layer.prepare(source.shape, most_rows)
+
+    rows = _rows_in_cache(source, shape, stride)
     if overlap:
-        rows = max(rows, min(6 * margin, most_rows))
+        rows = max(rows, min(ROWS_PER_MARGIN_ROW * margin, most_rows))
     if rows < shape[1]:
         rows = max(row_unit, rows // row_unit * row_unit)
-    read_padded, keeps_shape = padded_reader(source, window), window == PIXEL and shape == source.shape
+
+    read_padded = padded_reader(source, window)
+    may_work_in_place = window == PIXEL and shape == source.shape
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
-        if keeps_shape:  # the layer may then work in place
+        if may_work_in_place:
             return compute(source.reader(start, stop, out), (start, stop), None)
         return compute(read_padded(*layer.input_rows(source.shape, start, stop)), (start, stop), out)
 
     return source._replace(shape=shape, reader=read, strip_rows=rows, margin=margin, is_stored=False)
+
+
+def _rows_in_cache(source: Maps, shape: Shape, stride: int) -> int:
+    """Return how many output rows make a strip that stays in cache, along with the input rows behind it."""
+    if source.height <= source.strip_rows:  # A small input needs only one strip, even where it grows.
+        return min(shape[1], rows_within(STRIP_BYTES, shape))
+    rows = max(1, source.strip_rows // stride)
+    grows = shape[0] * shape[2] > stride * source.map_count * source.width
+    return min(rows, rows_within(STRIP_BYTES, shape)) if grows else rows

@@ -7,23 +7,24 @@ from contextlib import suppress
 
 import numpy as np
 
-LARGE_BYTES = 32 << 20  # up to here the C library can recycle blocks
+LARGE_BYTES = 32 << 20  # The C library recycles smaller blocks by itself.
 MOST_SPARE_BYTES = 176 << 20
 
 _spare: deque[np.ndarray] = deque(maxlen=1)
 
 
 def retain_freed_strips() -> None:
-    """Once glibc has seen a block this large freed, it keeps the pages of smaller ones."""
+    """Make glibc keep the pages of freed strips, as it does once it has seen a larger block freed."""
     np.empty(LARGE_BYTES - (1 << 20), np.uint8)
 
 
 def release() -> None:
+    """Give the spare block back to the system."""
     _spare.clear()
 
 
 def empty(shape: tuple[int, ...], dtype: type[np.number] = np.float32) -> np.ndarray:
-    """Like `numpy.empty`, in the last large block that nothing refers to any more, if that fits."""
+    """Do `numpy.empty`, in the last large block that nothing refers to any more, if that fits."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < LARGE_BYTES:
         return np.empty(shape, dtype)

@@ -1,4 +1,4 @@
-"""The settings that work on strips needs, and their undoing in a process that is not ours."""
+"""Set NumPy and the BLAS up for work on strips, and restore them in a process that is not ours."""
 
 import os
 import threading
@@ -14,14 +14,14 @@ from convtool.engine import applying, memory
 
 @contextmanager
 def arithmetic() -> Iterator[None]:
-    """NaN and overflow show in the results, not as warnings."""
+    """Let NaN and overflow show in the results, not as warnings."""
     with np.errstate(all="ignore"):
-        np.setbufsize(512)  # or ufuncs first copy every row that is shorter than 8192 values
+        np.setbufsize(512)  # Otherwise ufuncs first copy every row that is shorter than 8192 values.
         yield
 
 
 _lock = threading.Lock()
-_blas_limits: list[Any] = []  # one for each call under way
+_blas_limits: list[Any] = []  # There is one for each call under way.
 
 
 @contextmanager
@@ -37,12 +37,12 @@ def as_guest() -> Iterator[None]:
             if _blas_limits:
                 _blas_limits.pop().restore_original_limits()
             if not _blas_limits:
-                applying.forget()
+                applying.clear_caches()
                 memory.release()
 
 
 def _after_fork() -> None:
-    """The threads that were at work do not exist here."""
+    """Start afresh in a child process, where the threads that were at work do not exist."""
     global _lock
     _lock = threading.Lock()
     while _blas_limits:

@@ -1,4 +1,4 @@
-"""Maps that are needed more than once: in memory while they fit, and otherwise computed again or on disk."""
+"""Keep maps that are needed more than once: in memory if they fit, or else on disk or computed again."""
 
 import math
 import threading
@@ -13,35 +13,43 @@ from convtool.engine.maps import Maps, byte_count, from_array, from_reader, rows
 from convtool.terms import Pair, Shape, as_maps
 
 BUDGET_BYTES = 176 << 20
-HUGE_BUDGET_BYTES = 416 << 20  # to draw maps of over 64 megapixels, whose image alone outweighs the above
+# Drawing may use more for maps so large that their image alone outweighs the usual budget.
+HUGE_BUDGET_BYTES = 416 << 20
+HUGE_MAP_PIXELS = 64_000_000
+LARGEST_UINT16 = 65535
 
 
 def fits(shape: Shape) -> bool:
+    """Tell whether such maps may be held in memory."""
     return byte_count(shape) <= BUDGET_BYTES
 
 
 def is_small(shape: Shape) -> bool:
-    """Whether a stage can be stored to spare work, beside the next one and the result."""
+    """Tell whether a stage can be stored to spare work, beside the next one and the result."""
     return byte_count(shape) <= 0.4 * BUDGET_BYTES
 
 
-def stored(maps: Maps) -> Maps:
-    """The same maps computed once and for all, whatever their size."""
+def stored(maps: Maps, held_bytes: int = 0) -> Maps:
+    """Compute the maps once and for all. They go to disk if they do not fit beside what is already held."""
     if maps.is_stored:
         return maps
-    return _of_array(maps, maps.to_array()) if fits(maps.shape) else _on_disk(maps)
+    if byte_count(maps.shape) + held_bytes <= BUDGET_BYTES:
+        return _of_array(maps, maps.to_array())
+    return _on_disk(maps)
 
 
-def for_two_passes(maps: Maps) -> Maps:
-    """Maps too large for memory are computed twice. But work is repeated only once, or time would grow as the
-    square of a network's depth."""
+def for_two_passes(maps: Maps, held_bytes: int = 0) -> Maps:
+    """Return maps that may be read twice. If they are too large for memory, they are computed twice.
+
+    No work is repeated more than once, or time would grow faster than a network's depth.
+    """
     if fits(maps.shape) or maps.is_repeated or maps.is_stored:
-        return stored(maps)
+        return stored(maps, held_bytes)
     return maps._replace(is_repeated=True)
 
 
 def measured(maps: Maps, means: bool = False) -> tuple[Maps, Statistics]:
-    """Maps that can be read again, and their statistics."""
+    """Return the maps, stored if they fit, and their statistics."""
     if maps.is_stored or not fits(maps.shape):
         return maps, Statistics.merge(maps.each_strip(lambda strip: Statistics.of(strip, means)))
     whole = memory.empty((maps.items, *as_maps(maps.shape)))
@@ -53,11 +61,14 @@ def measured(maps: Maps, means: bool = False) -> tuple[Maps, Statistics]:
 
 
 def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
-    """Like `measured`, but maps too large for it are held in 16 bits of each strip's own range: to within a
-    500th of a grey level, at half the memory. Rows that still do not fit are computed again."""
+    """Do `measured`, but hold maps that are too large for it in 16 bits of each strip's own range.
+
+    That takes half the memory, and is right to a 500th of a grey level. Rows that still do not fit are
+    computed again.
+    """
     if maps.is_stored or fits(maps.shape):
         return measured(maps)
-    budget = HUGE_BUDGET_BYTES if math.prod(maps.shape[1:]) > 64_000_000 else BUDGET_BYTES
+    budget = HUGE_BUDGET_BYTES if math.prod(maps.shape[1:]) > HUGE_MAP_PIXELS else BUDGET_BYTES
     kept_rows = min(maps.height, rows_within(2 * budget, maps.shape))
     store = memory.empty((maps.items, maps.map_count, kept_rows, maps.width), np.uint16)
     steps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -66,7 +77,7 @@ def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
         strip = maps.read(*rows)
         statistics = Statistics.of(strip)
         low = statistics.low[..., None, None]
-        step = (statistics.high[..., None, None] - low) / 65535
+        step = (statistics.high[..., None, None] - low) / LARGEST_UINT16
         all_finite = (statistics.finite == strip[0, 0].size).all()
         in_float_range = ((step == 0) | ((step > 1e-37) & (step < 1e33))).all()
         if rows[1] <= kept_rows and all_finite and in_float_range:
@@ -93,16 +104,17 @@ def _of_array(maps: Maps, whole: np.ndarray) -> Maps:
 
 
 def _on_disk(maps: Maps) -> Maps:
-    """In a nameless temporary file, row after row."""
+    """Store the maps in a nameless temporary file, row after row."""
     import tempfile
 
-    file, turn = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-    row = maps.items, maps.map_count, maps.width
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    lock = threading.Lock()
+    row_shape = maps.items, maps.map_count, maps.width
 
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
-        rows = np.empty((stop - start, *row), np.float32)
-        with turn:
-            file.seek(start * byte_count(row))
+        rows = np.empty((stop - start, *row_shape), np.float32)
+        with lock:
+            file.seek(start * byte_count(row_shape))
             file.readinto(rows.data)
         return rows.transpose(1, 2, 0, 3)
 

@@ -1,4 +1,4 @@
-"""Threads. NumPy and the codecs release the GIL, so threads use every core and share one copy of the data."""
+"""Worker threads. NumPy and the codecs release the GIL, so threads use every core and share the data."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ class Workers:
         self.count = count
 
     def map(self, task: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
-        """Results in order, with only a few waiting at a time."""
+        """Call a task on each item, and give the results in order. Only a few wait at a time."""
         todo: SimpleQueue[Any] = SimpleQueue()
         count = min(self.count, len(items))
         threads = _start(lambda: _serve(task, todo), count) if count > 1 else []
@@ -36,7 +36,7 @@ class Workers:
             while answers:
                 yield _result(answers.popleft())
         finally:
-            with suppress(Empty):
+            with suppress(Empty):  # Items that no thread has started are dropped.
                 while True:
                     todo.get_nowait()
             for _ in threads:
@@ -45,6 +45,7 @@ class Workers:
                 thread.join()
 
     def run(self, task: Callable[[Item], object], items: Iterable[Item]) -> None:
+        """Call a task on each item, and wait for them all."""
         deque(self.map(task, list(items)), maxlen=0)
 
 
@@ -52,7 +53,7 @@ SERIAL = Workers(1)
 
 
 def _start(work: Callable[[], None], count: int) -> list[Thread]:
-    """As many as the system gives, which is none while Python is shutting down."""
+    """Start as many of these threads as the system gives, which is none while Python is shutting down."""
     threads = []
     with suppress(RuntimeError):
         for _ in range(count):

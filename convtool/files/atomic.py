@@ -19,14 +19,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_temporary_paths.clear)  # Those files are the parent's to finish.
 
 
-def located(path: str) -> str:
+def resolve_path(path: str) -> str:
     """Return a path that already leads where `path` will once its folders are made: `new/../a` is `a`."""
     return path if os.path.exists(path) else os.path.realpath(path)
 
 
-def is_special(path: str) -> bool:
+def is_device_or_pipe(path: str) -> bool:
     """Tell whether the path is a device or a pipe, which is written to and never replaced."""
-    path = located(path)
+    path = resolve_path(path)
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
@@ -43,7 +43,7 @@ def atomic_write(path: str, overwrite: bool) -> Iterator[BinaryIO]:
     """
     try:
         _make_folder_of(path)
-        in_place = os.path.exists(path) and is_special(path)
+        in_place = os.path.exists(path) and is_device_or_pipe(path)
         with open(path, "wb") if in_place else _write_through_temporary(path, overwrite) as out:
             yield out
     except BrokenPipeError:

@@ -31,7 +31,7 @@ TEXT_TAGS = (271, 272, 306, 315, 33432)  # They give the make, model, date, arti
 XMP_TAG = 700
 IPTC_TAG = 33723
 # These tags point to further directories. The standard calls the first of those the Exif IFD.
-SHOOTING = 0x8769
+EXIF_IFD = 0x8769
 GPS = 0x8825
 INTEROPERABILITY = 0xA005
 # These tags are in the shooting directory and in the interoperability directory.
@@ -63,7 +63,7 @@ FLIPPING_COLUMNS = (2, 3, 6, 7)
 ADOBE_RGB = b"".join(
     [
         struct.pack(">4sI", b"MM\0*", 8),
-        struct.pack(">H HHII I", 1, SHOOTING, LONG, 1, 26, 0),
+        struct.pack(">H HHII I", 1, EXIF_IFD, LONG, 1, 26, 0),
         struct.pack(
             ">H HHIHxx HHII I", 2, COLOUR_SPACE, SHORT, 1, UNCALIBRATED, INTEROPERABILITY, LONG, 1, 56, 0
         ),
@@ -109,7 +109,7 @@ def orientation_in(exif: bytes) -> int:
 def says_adobe_rgb(exif: bytes) -> bool:
     """Tell whether the colours are Adobe RGB. Cameras mark it with the index `R03`, and embed no profile."""
     numbers = _read_directory(exif)
-    for pointer in (SHOOTING, INTEROPERABILITY):
+    for pointer in (EXIF_IFD, INTEROPERABILITY):
         # An editor that converts to sRGB sets the colour space, and may leave the index as it was.
         if not numbers.get(pointer) or numbers.get(COLOUR_SPACE) == SRGB:
             return False
@@ -117,7 +117,7 @@ def says_adobe_rgb(exif: bytes) -> bool:
     return numbers.get(INTEROPERABILITY_INDEX) == int.from_bytes(ADOBE_RGB_INDEX)
 
 
-def completed(calibration: Calibration) -> Calibration:
+def with_upright_resolution(calibration: Calibration) -> Calibration:
     """Take the resolution from EXIF if no other has a unit, and turn it upright along with the picture."""
     numbers = _read_directory(calibration.private.exif)
     resolution, unit = calibration.resolution, calibration.unit

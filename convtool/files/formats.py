@@ -67,7 +67,7 @@ class InputFile(NamedTuple):
         return STACK_SIGNATURE.match(self.head(SIGNATURE_BYTES)) is not None
 
 
-def own_format(file: InputFile) -> str:
+def output_format_of(file: InputFile) -> str:
     """Return the file's format by its content, or PNG where convtool cannot write that."""
     with suppress(OSError, ConvtoolError):
         return OUTPUT_FORMAT_OF_KIND.get(_decoder_class_for(file.head(SIGNATURE_BYTES), file).kind, "png")

@@ -40,7 +40,7 @@ class Notes(NamedTuple):
         return self._replace(bands=tuple(bands))
 
 
-def free_form(notes: Iterable[tuple[dict[str, str], str]]) -> Items:
+def items_to_keep(notes: Iterable[tuple[dict[str, str], str]]) -> Items:
     """Keep the notes that stay true of a filtered raster, which its statistics and its coding do not."""
     return tuple(
         (tuple(attributes.items()), text)
@@ -68,7 +68,7 @@ def read_notes(xml: str, samples: int) -> Notes:
             notes = notes.with_field(int(item.get("sample", -1)), FIELD_OF_ROLE[role], text)
         else:
             other_items.append((item.attrib, text))
-    return notes._replace(items=free_form(other_items))
+    return notes._replace(items=items_to_keep(other_items))
 
 
 def notes_text(bands: Sequence[Band], items: Items = ()) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from convtool.arithmetic.flat_maps import glimpse
+from convtool.arithmetic.flat_maps import sample_middle_row
 from convtool.arithmetic.pointwise import read_only
 from convtool.channels import Form, Values
 from convtool.engine import storing
@@ -94,11 +94,13 @@ def with_equal_planes_noted(picture: Picture) -> Picture:
 def _are_planes_equal(samples: np.ndarray) -> bool:
     is_float = samples.dtype.kind == "f"
     strips = (samples[:, :, top : top + COMPARED_ROWS] for top in range(0, samples.shape[2], COMPARED_ROWS))
-    parts = chain([glimpse(samples)], strips)  # The glimpse rules out most pictures at once.
+    parts = chain(
+        [sample_middle_row(samples)], strips
+    )  # The sample_middle_row rules out most pictures at once.
     return all(np.array_equal(part[:, :2], part[:, 1:], equal_nan=is_float) for part in parts)
 
 
-def stacking_key(picture: Picture) -> object:
+def batch_key(picture: Picture) -> object:
     """Return a key such that pictures with equal keys give the same maps in one batch as they do alone."""
     if any(part is not None for part in (picture.alpha, picture.ranges, picture.missing, picture.codes)):
         return object()  # `stack` joins only the samples, so this key equals no other.
@@ -111,8 +113,8 @@ def stacking_key(picture: Picture) -> object:
     )
 
 
-def stack(pictures: Sequence[Picture]) -> Picture:
-    """Join pictures that have the same `stacking_key` into one batch."""
+def join_batch(pictures: Sequence[Picture]) -> Picture:
+    """Join pictures that have the same `batch_key` into one batch."""
     if len(pictures) == 1:
         return pictures[0]
     return pictures[0]._replace(samples=np.concatenate([picture.samples for picture in pictures]))

@@ -41,7 +41,7 @@ def is_nodata(samples: np.ndarray, value: float) -> np.ndarray:
     return np.asarray((samples >= value - tolerance) & (samples <= value + tolerance))
 
 
-def beside_nodata(value: float, dtype: np.dtype, full_scale: float) -> tuple[float, float]:
+def nearest_valid_samples(value: float, dtype: np.dtype, full_scale: float) -> tuple[float, float]:
     """Return the nearest samples below and above the nodata value that are not taken for it.
 
     At an end of the type's range there is only one such sample, and it is returned twice.

@@ -53,7 +53,7 @@ class Picture(NamedTuple):
             measurement=measurement,
         )
 
-    def may_miss_pixels(self) -> bool:
+    def may_have_missing_pixels(self) -> bool:
         """Tell whether the picture has a mask, a nodata value or any NaN."""
         if self.missing is not None or self.channels.nodata is not None:
             return True
@@ -61,7 +61,9 @@ class Picture(NamedTuple):
 
     def is_transparent(self) -> bool:
         """Tell whether any pixel may be missing or less than opaque."""
-        return self.may_miss_pixels() or (self.alpha is not None and self.alpha.min() < self.full_scale)
+        return self.may_have_missing_pixels() or (
+            self.alpha is not None and self.alpha.min() < self.full_scale
+        )
 
     def with_mask_as_alpha(self, opaque: float) -> "Picture":
         """Turn the mask, if there is one, into an alpha that is 0 at missing pixels and else `opaque`."""
@@ -135,7 +137,7 @@ class Decoder:
         """Tell whether the frame holds measured values, and not a picture."""
         return False
 
-    def files_beside(self) -> list[str]:
+    def sidecar_paths(self) -> list[str]:
         """Return the paths of other files that bear on how this one is read."""
         return []
 

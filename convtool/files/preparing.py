@@ -12,7 +12,7 @@ from convtool.errors import ConvtoolError
 from convtool.files.array_reading import ArrayReading
 from convtool.layers.channels import Gray, Rescale, Take
 from convtool.layers.convolution import Convolution
-from convtool.layers.layer import Layer, pass_on
+from convtool.layers.layer import Layer
 from convtool.layers.resizing import AsBytes, Pad, Resize
 from convtool.terms import LUMA, Normalization, Pair, Shape, dimensions
 
@@ -89,11 +89,10 @@ class Loading(NamedTuple):
 @lru_cache(8)
 def _form_after(loading: Loading, stored: Form) -> Form:
     form = loading.with_alpha(stored)
-    shape, channels = form
     for layer in loading.layers(form):
-        shape, channels = layer.output_shape(shape), pass_on(layer, channels, shape)
-    loading.check_size(shape)
-    return Form(shape, channels)
+        form = layer.output_form(form)
+    loading.check_size(form.shape)
+    return form
 
 
 # Equal inputs get the very same layers, so that a batch prepares them once.

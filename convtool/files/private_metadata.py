@@ -42,7 +42,7 @@ def for_output(private: Private, size: Pair) -> Private:
 def _upright_exif(block: bytes, size: Pair, is_transposed: bool) -> bytes:
     main = exif.parse_with_pillow(block)
     main.pop(exif.ORIENTATION, None)
-    shooting = main.get_ifd(exif.SHOOTING) if exif.SHOOTING in main else {}
+    shooting = main.get_ifd(exif.EXIF_IFD) if exif.EXIF_IFD in main else {}
     for directory, size_tags, resolution_tags in [
         (main, IMAGE_SIZE_TAGS, RESOLUTION_TAGS),
         (shooting, PIXEL_SIZE_TAGS, FOCAL_PLANE_RESOLUTION_TAGS),

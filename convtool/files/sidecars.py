@@ -35,7 +35,7 @@ def sidecars_of(path: str) -> Sidecars:
     )
 
 
-def outdated_by(path: str) -> list[str]:
+def outdated_sidecars(path: str) -> list[str]:
     """List the sidecars that would give a new TIFF of this name an old one's statistics, place or pixels."""
     sidecars = [_first_file(path, suffix) for suffix in (NOTES_SUFFIX, MASK_SUFFIX, OVERVIEWS_SUFFIX)]
     return [sidecar for sidecar in sidecars if sidecar]
@@ -43,7 +43,7 @@ def outdated_by(path: str) -> list[str]:
 
 def remove_outdated(path: str) -> None:
     """Remove the outdated sidecars of a TIFF that has been replaced, as GDAL does."""
-    for sidecar in outdated_by(path):
+    for sidecar in outdated_sidecars(path):
         os.unlink(sidecar)
 
 

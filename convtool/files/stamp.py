@@ -64,7 +64,7 @@ def _as_blanks(digits: bytes) -> bytes:
     return bits.encode().translate(BITS_TO_BLANKS)
 
 
-PLACES = {
+STAMP_SLOTS = {
     "png": Place(lambda digits: chunk(b"tEXt", b"convtool stamp\0" + digits), PNG_END_BYTES),
     "npy": Place(_as_blanks, reserved=NPY_BLANKS),
     "tif": Place(lambda digits: b"convtool stamp " + digits),
@@ -86,7 +86,7 @@ def checksum(pieces: Iterable[bytes | memoryview]) -> int:
     return adler << 32 | crc
 
 
-def pieces_of(stream: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
+def read_pieces(stream: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
     """Read the bytes from `start` to `stop`, a piece at a time."""
     stream.seek(start)
     return (stream.read(min(PIECE_BYTES, stop - offset)) for offset in range(start, stop, PIECE_BYTES))
@@ -98,17 +98,17 @@ def stamped(out: BinaryIO, kind: str, stamp: Stamp | None) -> Iterator[BinaryIO]
 
     The file is held in memory if `out` cannot be read back.
     """
-    if stamp is None or kind not in PLACES:
+    if stamp is None or kind not in STAMP_SLOTS:
         yield out
     elif out.readable() and out.seekable() and out.tell() == 0:
         yield out
-        _add_stamp(out, PLACES[kind], stamp)
+        _add_stamp(out, STAMP_SLOTS[kind], stamp)
     else:
         buffer = io.BytesIO()
         yield buffer
-        _add_stamp(buffer, PLACES[kind], stamp)
+        _add_stamp(buffer, STAMP_SLOTS[kind], stamp)
         size = buffer.seek(0, io.SEEK_END)
-        out.writelines(pieces_of(buffer, 0, size))
+        out.writelines(read_pieces(buffer, 0, size))
 
 
 def _add_stamp(stream: BinaryIO, place: Place, stamp: Stamp) -> None:
@@ -116,7 +116,7 @@ def _add_stamp(stream: BinaryIO, place: Place, stamp: Stamp) -> None:
     trailer_start = size - place.trailer_bytes
     span = place.reserved or slice(trailer_start, trailer_start)
     digits = FIELDS.pack(*stamp, _crc_around(stream, span, size)).hex().encode()
-    trailer = b"".join(pieces_of(stream, trailer_start, size))
+    trailer = b"".join(read_pieces(stream, trailer_start, size))
     stream.seek(span.start)
     stream.write(place.wrap(digits) + trailer)
 
@@ -127,9 +127,9 @@ def read_stamp(path: str, verify: bool = True) -> Stamp | None:
         return None
     with suppress(OSError), open(path, "rb") as stream:
         size = stream.seek(0, io.SEEK_END)
-        for place in PLACES.values():
+        for place in STAMP_SLOTS.values():
             span = place.span(size)
-            wrapped = b"".join(pieces_of(stream, max(0, span.start), span.stop))
+            wrapped = b"".join(read_pieces(stream, max(0, span.start), span.stop))
             digits = _digits_in(wrapped)
             if digits and place.wrap(digits) == wrapped:
                 recipe, source, content_crc = FIELDS.unpack(bytes.fromhex(digits.decode()))
@@ -159,6 +159,6 @@ def _crc_around(stream: BinaryIO, span: slice, size: int) -> int:
     """Return the CRC of every byte of the file that lies outside `span`."""
     crc = 0
     for start, stop in (0, span.start), (span.stop, size):
-        for piece in pieces_of(stream, start, stop):
+        for piece in read_pieces(stream, start, stop):
             crc = isal_zlib.crc32(piece, crc)
     return crc

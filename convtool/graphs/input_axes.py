@@ -46,7 +46,7 @@ def _order_by_shape(sides: Sides) -> str:
 def _order_in_use(outline: Outline, image: str) -> str | None:
     """Find which of an image's axes the graph moves to second place, where convolutions want channels."""
     permutations = {image: UNMOVED}  # for each tensor, the image's axis that each of its own came from
-    for node in outline.flow:
+    for node in outline.image_nodes:
         axes = next((permutations[name] for name in node.inputs if name in permutations), None)
         if axes is None:
             continue
@@ -63,7 +63,7 @@ def _order_in_use(outline: Outline, image: str) -> str | None:
 def channels_in_use(outline: Outline) -> int | None:
     """Return the number of channels that the graph's first layer takes, if that is a 2-D convolution."""
     skipped = KEEPING_AXES | {"Transpose"}
-    first = next((node for node in outline.flow if node.operator not in skipped), None)
+    first = next((node for node in outline.image_nodes if node.operator not in skipped), None)
     if first is None or first.operator != "Conv":
         return None
     weights_shape = outline.stored_shape(first.inputs[1])

@@ -1,4 +1,4 @@
-"""A graph's convolutions as banks."""
+"""Read a graph's convolutions as banks."""
 
 import numpy as np
 
@@ -11,20 +11,24 @@ WITH_REAL_WEIGHTS = ("Conv", "FusedConv", "ConvTranspose")
 
 
 def convolution_in(outline: Outline, layer: GraphLayer) -> Node | None:
-    nodes = (outline.makers[name] for name in layer.nodes)
-    stored = (node for node in nodes if outline.flowing.isdisjoint(node.inputs[1:3]))
-    return next((node for node in stored if node.operator in WITH_REAL_WEIGHTS), None)
+    """Return a layer's first convolution whose weights and bias do not depend on the picture."""
+    for name in layer.nodes:
+        node = outline.producers[name]
+        if node.operator in WITH_REAL_WEIGHTS and outline.image_tensors.isdisjoint(node.inputs[1:3]):
+            return node
+    return None
 
 
 def bank_in(runtime: Runtime, layer: GraphLayer) -> Bank | None:
-    if (node := convolution_in(runtime.outline, layer)) is None:
+    """Return the kernels and biases of a layer, if it is a 2-D convolution."""
+    node = convolution_in(runtime.outline, layer)
+    if node is None:
         return None
-    weights, *bias = (
-        np.asarray(each, np.float32) for each in runtime.constants([*filter(None, node.inputs[1:3])])
-    )
+    names = [name for name in node.inputs[1:3] if name]
+    weights, *bias = (np.asarray(tensor, np.float32) for tensor in runtime.constants(names))
     if weights.ndim != 4:
         return None
-    if node.operator == "ConvTranspose":  # these are stored by input channel, within their groups
+    if node.operator == "ConvTranspose":  # Its kernels are stored by input channel, within their groups.
         grouped = weights.reshape(node.integer("group") or 1, -1, *weights.shape[1:]).swapaxes(1, 2)
         weights = grouped.reshape(-1, *grouped.shape[2:])
     return Bank(weights, correlate=True, bias=bias[0] if bias else None)

@@ -110,15 +110,15 @@ def _possible_grids(patch_side: int, size: Pair) -> list[Pair]:
 def _infer_layouts(outline: Outline, input_order: str) -> dict[str, Layout]:
     layouts = {outline.input: Layout(input_order)}
     strides = {outline.input: 1}  # the distance in pixels between neighbouring values of each tensor
-    for node in outline.flow:
-        sources = outline.sources(node)
+    for node in outline.image_nodes:
+        sources = outline.image_inputs(node)
         stride = max(strides[name] for name in sources) * node.integers("strides", [1])[0]
         layout = _layout_after(node, [layouts[name] for name in sources], stride)
         for name in node.outputs:
             layouts[name] = layout
             strides[name] = stride
     # Whatever came before, a tensor that goes into a convolution or a pool has its channels first.
-    for node in outline.flow:
+    for node in outline.image_nodes:
         if node.operator in operators.CHANNELS_FIRST and node.inputs[0] in layouts:
             layouts[node.inputs[0]] = layouts[node.inputs[0]]._replace(order="NCHW")
     return layouts

@@ -48,7 +48,7 @@ def name_layers(outline: Outline) -> Naming:
     A layer is named after the module that it ends. Failing that, it is named after its tensor if that has a
     readable name and lies in no module, or else after its operator.
     """
-    modules = {node: _modules_of(node) for node in outline.flow}
+    modules = {node: _modules_of(node) for node in outline.image_nodes}
     groups = _module_outputs(outline, modules)
     for node, module in _folded_convolutions(outline, modules, groups.keys()).items():
         groups[module] = node.outputs[0]
@@ -59,7 +59,7 @@ def name_layers(outline: Outline) -> Naming:
     graph_outputs = {
         _before_helpers(outline, output, set(main_nodes)): output for output in reversed(outline.outputs)
     }
-    taken = outline.makers.keys() | groups.keys()
+    taken = outline.producers.keys() | groups.keys()
     counts: Counter[str] = Counter()
     layers = []
     for nodes in _group_into_layers(main_nodes, modules):
@@ -96,14 +96,14 @@ def _name_by_operator(module: str, operator: str, taken: Set[str], counts: Count
 
 def _main_nodes(outline: Outline) -> list[Node]:
     """List all nodes but the helpers. The reshape before a dense layer is no helper: it flattens."""
-    dense_inputs = {node.inputs[0] for node in outline.flow if node.operator == "Gemm"}
+    dense_inputs = {node.inputs[0] for node in outline.image_nodes if node.operator == "Gemm"}
     nodes = [
         node
-        for node in outline.flow
+        for node in outline.image_nodes
         if node.operator not in operators.HELPERS
         or (node.operator == "Reshape" and node.outputs[0] in dense_inputs)
     ]
-    return nodes or outline.flow[-1:]
+    return nodes or outline.image_nodes[-1:]
 
 
 def _group_into_layers(nodes: Sequence[Node], modules: Modules) -> list[list[Node]]:
@@ -129,10 +129,10 @@ def _group_into_layers(nodes: Sequence[Node], modules: Modules) -> list[list[Nod
 def _before_helpers(outline: Outline, tensor: str, stop_at: Set[Node]) -> str:
     """Go back from a tensor through the helpers that made it, but not through any node in `stop_at`."""
     while True:
-        maker = outline.makers.get(tensor)
-        if maker is None or maker in stop_at or maker.operator not in operators.HELPERS:
+        producer = outline.producers.get(tensor)
+        if producer is None or producer in stop_at or producer.operator not in operators.HELPERS:
             return tensor
-        sources = outline.sources(maker)
+        sources = outline.image_inputs(producer)
         if not sources:
             return tensor
         tensor = sources[0]
@@ -144,7 +144,7 @@ def _module_outputs(outline: Outline, modules: Modules) -> dict[str, str]:
     return {
         module: tensor
         for module, tensor in last_tensors.items()
-        if module not in outline.makers or module == tensor
+        if module not in outline.producers or module == tensor
     }
 
 
@@ -154,11 +154,11 @@ def _folded_convolutions(outline: Outline, modules: Modules, known_modules: Set[
     Such a convolution keeps its own name only in the name of its weights.
     """
     recovered = {}
-    for node in outline.flow:
+    for node in outline.image_nodes:
         if node.operator != "Conv" or not node.inputs[1].endswith(".weight"):
             continue
         module = node.inputs[1].removesuffix(".weight")
-        if module in known_modules or module in outline.makers:
+        if module in known_modules or module in outline.producers:
             continue
         if modules[node]:
             is_sibling = _parent(module) == _parent(modules[node][-1])

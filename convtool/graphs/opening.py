@@ -11,7 +11,7 @@ from convtool.terms import Pair
 
 
 def read_model(path: str, size: Pair | None = None, notify: cache.Notify = lambda text: None) -> GraphModel:
-    """A hub model is exported for one size: its own, unless one is given. `notify` hears of that wait."""
+    """Open a model. A hub model is converted for `size` if that is given, and `notify` hears of the wait."""
     with about(path):
         if path.startswith(cache.PREFIX):
             return _read_file(cache.export_of_name(path, size, notify))

@@ -17,9 +17,9 @@ RESIZING = {"Resize", "Upsample", "DepthToSpace", "SpaceToDepth"}
 ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 CONVERTING = {"Cast", "CastLike", "Identity", "Dropout"}
 QUANTIZING = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
-LISTING = {"SplitToSequence", "SequenceConstruct", "SequenceInsert", "SequenceErase", "ZipMap", "Optional"}
+CONTAINERS = {"SplitToSequence", "SequenceConstruct", "SequenceInsert", "SequenceErase", "ZipMap", "Optional"}
 """These give a container, such as a sequence of tensors, which has no shape."""
-HELPERS = CONVERTING | QUANTIZING | RESHAPING | LISTING | {"Transpose", "Expand"}
+HELPERS = CONVERTING | QUANTIZING | RESHAPING | CONTAINERS | {"Transpose", "Expand"}
 """These only move or convert values, so a person would not call them layers."""
 
 TO_PROBABILITIES = {"Softmax", "LogSoftmax", "Sigmoid"}

@@ -89,7 +89,7 @@ class Outline:
         self.producer = self.model.text(ModelProto.producer_name)
         self.metadata = self.model.pairs(ModelProto.metadata_props)
         self.nodes = _sorted_topologically([Node(node) for node in self.graph.messages(GraphProto.node)])
-        self.makers = {name: node for node in self.nodes for name in node.outputs}
+        self.producers = {name: node for node in self.nodes for name in node.outputs}
         """The node that makes each tensor."""
         self.stored = self._find_stored_tensors()
         """The TensorProto of each tensor whose values are in the file."""
@@ -97,15 +97,15 @@ class Outline:
         if not self.outputs:
             raise ValueError("it holds no graph")
         self.input = self._find_input()
-        self.flowing = {self.input}
+        self.image_tensors = {self.input}
         """The tensors that depend on the image's values."""
-        self.flow: list[Node] = []
+        self.image_nodes: list[Node] = []
         """The nodes that make those tensors, in order."""
         for node in self.nodes:
             reads_values = node.operator not in SHAPE_OPERATORS
-            if node.outputs and reads_values and not self.flowing.isdisjoint(node.reads):
-                self.flow.append(node)
-                self.flowing.update(node.outputs)
+            if node.outputs and reads_values and not self.image_tensors.isdisjoint(node.reads):
+                self.image_nodes.append(node)
+                self.image_tensors.update(node.outputs)
 
     def _find_stored_tensors(self) -> dict[str, Message]:
         initializers = self.graph.messages(GraphProto.initializer)
@@ -152,17 +152,17 @@ class Outline:
             if value.message(ValueInfoProto.type).text(TypeProto.denotation).upper() == "IMAGE"
         }
 
-    def sources(self, node: Node) -> list[str]:
+    def image_inputs(self, node: Node) -> list[str]:
         """Return those of a node's inputs that depend on the image."""
-        return [name for name in node.reads if name in self.flowing]
+        return [name for name in node.reads if name in self.image_tensors]
 
-    def maker_before(self, name: str, passing: Set[str]) -> Node | None:
+    def producer_before(self, name: str, passing: Set[str]) -> Node | None:
         """Return the last node on the way to a tensor whose operator is not one of `passing`."""
-        for node in reversed(self.flow):
+        for node in reversed(self.image_nodes):
             if name in node.outputs:
                 if node.operator not in passing:
                     return node
-                name = self.sources(node)[0]
+                name = self.image_inputs(node)[0]
         return None
 
     def behind(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
@@ -179,9 +179,9 @@ class Outline:
     def origin(self, name: str) -> str | None:
         """Return the stored tensor that a constant is derived from, as by a cast or a transpose, if any."""
         for _ in self.nodes:  # the loop is bounded, since a damaged graph may have a cycle
-            if name in self.stored or name in self.flowing or name not in self.makers:
+            if name in self.stored or name in self.image_tensors or name not in self.producers:
                 break
-            inputs = self.makers[name].inputs
+            inputs = self.producers[name].inputs
             name = inputs[0] if inputs else ""
         return name if name in self.stored else None
 
@@ -195,8 +195,8 @@ class Outline:
         if origin := self.origin(name):
             spans = [span for field in DATA_FIELDS for span in self.stored[origin].spans(field)]
             return bool(spans) and _all_bytes_are_zero(spans)
-        if name in self.makers and "value_float" in self.makers[name].attributes:
-            return _all_bytes_are_zero(self.makers[name].attributes["value_float"].spans(AttributeProto.f))
+        if name in self.producers and "value_float" in self.producers[name].attributes:
+            return _all_bytes_are_zero(self.producers[name].attributes["value_float"].spans(AttributeProto.f))
         return False
 
 
@@ -209,7 +209,7 @@ def _sorted_topologically(nodes: list[Node]) -> list[Node]:
 
     ONNX requires that order, but ONNX Runtime does not, and its own float16 converter breaks it.
     """
-    makers = {name: node for node in nodes for name in node.outputs}
+    producers = {name: node for node in nodes for name in node.outputs}
     placed: dict[Node, None] = {}  # an ordered set
     visited: set[Node] = set()
     stack = nodes[::-1]  # a long graph is too deep for recursion
@@ -219,6 +219,6 @@ def _sorted_topologically(nodes: list[Node]) -> list[Node]:
             placed.setdefault(stack.pop())
         else:
             visited.add(node)
-            predecessors = (makers[name] for name in reversed(node.reads) if name in makers)
-            stack += [maker for maker in predecessors if maker not in visited]
+            predecessors = (producers[name] for name in reversed(node.reads) if name in producers)
+            stack += [producer for producer in predecessors if producer not in visited]
     return list(placed)

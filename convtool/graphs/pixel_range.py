@@ -47,12 +47,12 @@ def expects_bytes(runtime: Runtime, uniform_input: Callable[[float], np.ndarray]
 def _first_steps(outline: Outline) -> list[str]:
     """List the results of the chain of steps, at the graph's start, that scale or shift by constants."""
     # A constant that is cast to the image's type depends on the image, but not on its values.
-    casts = (node for node in outline.flow if node.operator == "CastLike")
-    constants = {node.outputs[0] for node in casts if node.inputs[0] not in outline.flowing}
+    casts = (node for node in outline.image_nodes if node.operator == "CastLike")
+    constants = {node.outputs[0] for node in casts if node.inputs[0] not in outline.image_tensors}
     steps = []
     chain_end = {outline.input}  # the last step's result, and every rearrangement of it
-    for node in outline.flow:
-        sources = [name for name in outline.sources(node) if name not in constants]
+    for node in outline.image_nodes:
+        sources = [name for name in outline.image_inputs(node) if name not in constants]
         if chain_end.isdisjoint(sources):
             continue
         if node.operator in KEEPING_RANGE:

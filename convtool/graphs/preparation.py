@@ -12,7 +12,7 @@ class Preparation(NamedTuple):
     normalize: Normalization | None = None
     bgr: bool = False
     fit: str = "stretch"
-    """As `--fit`; or `squash`, which stretches to more than the size and then crops."""
+    """It is one of `--fit`, or `squash`, which stretches to more than the size and then crops."""
     resample: str = "bilinear"
     crop_share: float = 1
     """The share of the picture's side that a crop keeps."""

@@ -66,7 +66,7 @@ class Runtime:
         return np.memmap(self._source, mode="r").data
 
     @cached_property
-    def portable(self) -> bytes:
+    def self_contained(self) -> bytes:
         """Return the model with all its weights, for a worker on a cluster that may not see its folder."""
         if not self._data_files:
             return bytes(self._content())
@@ -102,7 +102,9 @@ class Runtime:
     @cached_property
     def ranks(self) -> dict[str, int]:
         """Return the number of axes of each tensor for which it can be told without running anything."""
-        names = [node.outputs[0] for node in self.outline.flow if node.operator not in operators.LISTING]
+        names = [
+            node.outputs[0] for node in self.outline.image_nodes if node.operator not in operators.CONTAINERS
+        ]
         with _reporting_runtime_errors():
             outputs = self._open_session(self._extract(names, {}), threads=1, optimize=False).get_outputs()
         return {output.name: len(output.shape) for output in outputs if output.shape}

@@ -1,1 +1,1 @@
-"""Frozen values that say what a layer is: its shapes, window, parameters and arithmetic."""
+"""Layers: frozen values that own their shapes, padding, weights, derivatives and ONNX forms."""

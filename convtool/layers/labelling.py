@@ -1,28 +1,25 @@
-"""From a map for each class to a mask of labels."""
+"""The layer that turns a map for each class into a mask of labels."""
 
 import numpy as np
 
 from convtool.channels import Channels
 from convtool.layers.combine import REDUCTIONS
-from convtool.layers.layer import PIXEL, Layer, Window, require_maps
+from convtool.layers.layer import EachPixel, require_maps
 from convtool.terms import Shape
 
 
-class BestLabel(Layer):
+class BestLabel(EachPixel):
     """Give each pixel the label of its largest map: one map of numbers, or three of a colour."""
 
     table: np.ndarray
-    """A row for each map that comes out, and a column for each class."""
+    """It has a row for each map that comes out, and a column for each class."""
 
     def output_shape(self, shape: Shape) -> Shape:
         require_maps(shape)
         return len(self.table), *shape[1:]
 
-    def window(self, shape: Shape) -> Window:
-        return PIXEL
-
     def forward(self, x: np.ndarray) -> np.ndarray:
-        best = REDUCTIONS["argmax"](x[:, None])
+        best = REDUCTIONS["argmax"].compute(x[:, None])
         # A missing pixel is NaN, which equals no class's number, so it stays missing.
         labels = np.full((len(x), len(self.table), *x.shape[2:]), np.nan, np.float32)
         for number, label in enumerate(self.table.T):

@@ -1,1 +1,1 @@
-"""Sequences of layers, and trained models."""
+"""Networks of layers: how they are described, built, run, differentiated, saved and exported."""

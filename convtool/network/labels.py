@@ -1,4 +1,4 @@
-"""Class names, one a line."""
+"""Read a file of class names, with one on each line."""
 
 from convtool import limits
 from convtool.errors import ConvtoolError, about
@@ -7,6 +7,7 @@ MOST_BYTES = 16_000_000
 
 
 def read_labels(path: str) -> tuple[str, ...]:
+    """Return the names in order. Blank lines are left out."""
     with about(path), open(path, "rb") as stream:
         content = stream.read(MOST_BYTES + 1)
         limits.check("its size in bytes", len(content), MOST_BYTES)
@@ -21,6 +22,6 @@ def read_labels(path: str) -> tuple[str, ...]:
             raise ConvtoolError("it holds no names; write one a line")
     # Teachable Machine writes each class's number before its name.
     numbered = [line.split(maxsplit=1) for line in lines]
-    if all(len(words) == 2 and words[0].rstrip(":,") == str(at) for at, words in enumerate(numbered)):
+    if all(len(words) == 2 and words[0].rstrip(":,") == str(index) for index, words in enumerate(numbered)):
         return tuple(name for _, name in numbered)
     return tuple(lines)

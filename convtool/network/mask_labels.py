@@ -4,14 +4,13 @@ A label is held as one integer. A grey level or a palette index is itself, and a
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from convtool.layers.combine import Combine
 from convtool.layers.labelling import BestLabel
-from convtool.layers.layer import Layer
+from convtool.network.network import Network
 from convtool.terms import Shape
 
 COLOURED = 1 << 48  # This bit marks a packed colour, whose red, green and blue take 16 bits each.
@@ -31,16 +30,24 @@ class MaskReading(NamedTuple):
     is_format_1: bool = False
     """Such a model knows a palette by its colours, and its argmax counts the classes from 0."""
 
-    def with_labels_out(self, layers: Sequence[Layer], shape: Shape) -> tuple[Layer, ...]:
-        """Make the argmax over the classes give their labels. `layers` follow class maps of this shape."""
-        for at, layer in enumerate(layers):
-            if self.is_format_1 or shape[0] != len(self.labels):
-                break
-            shape = layer.output_shape(shape)
-            if isinstance(layer, Combine) and layer.method == "argmax" and shape[0] == 1:
-                table = colours_of(self.labels).T[: 3 if has_colours(self.labels) else 1]
-                return *layers[:at], BestLabel(table.astype(np.float32)), *layers[at + 1 :]
-        return tuple(layers)
+    def with_labels_out(self, network: Network, shape: Shape, class_stages: Collection[str]) -> Network:
+        """Make each argmax over the classes' maps give their labels, for an input of this shape."""
+        if self.is_format_1:
+            return network
+        table = colours_of(self.labels).T[: 3 if has_colours(self.labels) else 1].astype(np.float32)
+        map_counts = {stage.name: stage.shape[0] for stage in network.stages(shape)}
+        holds_classes = {node.follows for node in network.nodes if node.follows in class_stages}
+        layers = {}
+        for node in network.nodes:
+            if not node.follows or node.inputs[-1] not in holds_classes:
+                continue
+            if map_counts[node.inputs[-1]] != len(self.labels):
+                continue
+            if node.text.startswith("combine:argmax") and map_counts[node.name] == 1:
+                layers[node.name] = BestLabel(table)
+            else:
+                holds_classes.add(node.name)
+        return network.with_layers(layers)
 
 
 def format_1_reading(classes: Sequence[str]) -> MaskReading | None:
@@ -63,6 +70,7 @@ def colours_of(labels: Sequence[int] | np.ndarray) -> np.ndarray:
 
 
 def has_colours(labels: Sequence[int]) -> bool:
+    """Tell whether any of these labels is a colour."""
     return any(label >= COLOURED for label in labels)
 
 

@@ -1,156 +1,169 @@
-"""What the rest of convtool asks of a network, ours or a trained one."""
+"""A model is a network together with how it is fed and what its classes are called."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from copy import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
-from convtool.channels import PICTURE, Channels
-from convtool.engine.applying import apply_all
-from convtool.engine.maps import STRIP_BYTES, Maps, from_array
+from convtool import limits
+from convtool.banks.random import BlankInitialiser
+from convtool.channels import Form
+from convtool.engine.maps import Maps, byte_count
 from convtool.engine.result import Result
-from convtool.engine.workers import SERIAL
-from convtool.errors import unknown
+from convtool.errors import about
 from convtool.files.preparing import Loading
-from convtool.layers.layer import Cost, Layer, Window
-from convtool.terms import Pair, Shape
+from convtool.layers.stage import INPUT, Stage
+from convtool.network import running
+from convtool.network.network import Network
+from convtool.network.node import Node
+from convtool.network.volumes import fitted_to_volume
+from convtool.terms import DEFAULT_SEED, Pair, Shape
 
 if TYPE_CHECKING:
     from convtool.network.mask_labels import MaskReading
 
-
-class Field(NamedTuple):
-    """The input pixels behind one value, and how far apart two neighbours' lie."""
-
-    size: Pair = (1, 1)
-    jump: Pair = (1, 1)
-
-    def through(self, window: Window) -> "Field":
-        (rows, columns), (down, across) = self
-        size = rows + (window.extent[0] - 1) * down, columns + (window.extent[1] - 1) * across
-        return Field(size, (down * window.stride[0], across * window.stride[1]))
-
-
-class Stage(NamedTuple):
-    name: str
-    input: Shape
-    shape: Shape
-    cost: Cost
-    field: Field
-    layer: Layer | None = None  # where it is ours
-    operator: str = ""  # where it is a graph's
-
-
-def ends_in_probabilities(names: Sequence[str]) -> bool | None:
-    """Tell whether these layers of a `--net` give probabilities.
-
-    The answer is None if they only select or average values, and so give whatever kind they are fed.
-    """
-    changing = [name for name in names if not name.startswith(("flatten", "pool", "median", "dropout"))]
-    return changing[-1].startswith(("sigmoid", "softmax")) if changing else None
+CACHED_BUILDS = 4
+GRAPH_MAPS = 64  # The largest stage of an imported model is taken to be this many maps of its input's size.
 
 
 class Model:
-    recipe = ""
-    """Tells this model from any other, with no folder names."""
+    """What `--net` or `--model` stands for."""
+
     channels: int | None = None
+    """How many channels it takes, if that is fixed."""
     size: Pair | None = None
-    white: float = 1
-    zero_to_one = True
-    """Whether it has random or trained weights, which are made for pixels from 0 to 1."""
+    """The size that pictures are brought to, if it has one."""
     labels: Sequence[str] = ()
-    """The classes' names, where the model knows them."""
+    """The names of its classes, if it knows them."""
     masks: "MaskReading | None" = None
     """How its masks were read, if convtool trained it on masks."""
 
-    def names(self) -> list[str]:
-        """Of the stages, in order."""
-        raise NotImplementedError
+    def __init__(self, network: Network, seed: int | None = DEFAULT_SEED, files: Sequence[str] = ()) -> None:
+        """`files` are those that it was read from. Without a seed it can be measured, but not run."""
+        self.network = network
+        self.seed = seed
+        self.files = list(files)
+        self.class_stages = {network.output, network.scores_name()}
+        """The stages that have a value or a map for each class."""
+        self.volume_nodes = _sharing_statistics(network.nodes)
+        """The nodes that measure all the slices of a Z volume together, as a mean threshold does."""
+        self._builds: dict[tuple[Shape, bool], tuple[Network, int]] = {}
 
-    def final_name(self) -> str:
-        return self.names()[-1]
+    @classmethod
+    def of(cls, nodes: Sequence[Node], seed: int | None = DEFAULT_SEED, files: Sequence[str] = ()) -> "Model":
+        """Make a model from a chain of nodes that `described` made."""
+        limits.check("the number of layers", len(nodes), limits.LAYERS)
+        return Model(Network().then(nodes), seed, files)
 
-    def resolve(self, name: str) -> str:
-        if name not in self.names():
-            raise unknown("layer", name, self.names())
-        return name
-
-    def resolve_all(self, names: Sequence[str]) -> list[str]:
-        """From `--layer`, in the model's order."""
-        if "all" in names:
-            return self.names()
-        order = {name: at for at, name in enumerate(self.names() if len(names) > 1 else ())}
-        return sorted(dict.fromkeys(map(self.resolve, names)), key=lambda name: order.get(name, -1))
-
-    def scores_name(self) -> str:
-        """The class scores before the softmax or sigmoid that ends the model, or its result if none does."""
-        *earlier, last = self.names()
-        return earlier[-1] if earlier and last.startswith(("softmax", "sigmoid")) else last
-
-    def is_sigmoid(self, name: str) -> bool:
-        """Tell whether this stage holds probabilities, as it does after a sigmoid or a softmax."""
-        return bool(ends_in_probabilities(self.names()[: self.names().index(name) + 1]))
-
-    def class_names(self, name: str) -> Sequence[str]:
-        return tuple(self.labels) if name in (self.final_name(), self.scores_name()) else ()
-
-    def remark_on(self, result: Result) -> str | None:
-        """Give a line for the user, if a result of this model would mislead without one."""
-        return None
-
-    def is_flat(self, name: str) -> bool:
-        raise NotImplementedError
-
-    def stages(self, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
-        """For an input of this shape, or an error that names the layer it does not fit."""
-        raise NotImplementedError
-
-    def stages_to(self, name: str, shape: Shape, channels: Channels = PICTURE) -> list[Stage]:
-        """Those that lead to a name which `resolve` gave. The last one bears that name."""
-        return self.stages(shape, channels)[: self.names().index(name) + 1]
-
-    def kernels(self, name: str) -> np.ndarray | None:
-        """The (F, C, kh, kw) weights of a graph's stage, if it is a convolution. They slide as written."""
-        return None
-
-    def check(self, shape: Shape, channels: Channels = PICTURE) -> int:
-        """That such an input fits. Returns about how many bytes the largest stage has."""
-        raise NotImplementedError
-
-    def evaluate(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
-        """These stages, which are given in order."""
-        raise NotImplementedError
-
-    def surveys_volume(self) -> bool:
-        """Whether it has a threshold whose level the slices of a Z volume share."""
-        return False
-
-    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> "Model":
-        """Give this model with those levels set. `slices` goes through the volume each time that it is
-        called."""
-        return self
-
-    def run_shifted(self, image: Maps, layer: str, offsets: np.ndarray, last: str) -> np.ndarray:
-        """(M, K): the flat stage `last` of one image, with each of (M, C, 1, 1) offsets added to a layer."""
-        (result,) = self.evaluate(image, [layer])
-        maps, stages = result.whole().to_array(), self.stages_to(last, *image.form)
-        later = [stage.layer for stage in stages[len(self.stages_to(layer, *image.form)) :] if stage.layer]
-        group = max(1, STRIP_BYTES // maps.nbytes)
-
-        def run(first: int) -> np.ndarray:
-            return apply_all(later, from_array(maps + offsets[first : first + group], SERIAL)).to_array()
-
-        return np.concatenate(list(image.workers.map(run, range(0, len(offsets), group))))[:, 0, 0]
-
-    def last_dense(self, name: str) -> np.ndarray | None:
-        """The (K, C) weights that make this stage, where asking is far quicker than `run_shifted`."""
-        return None
+    @cached_property
+    def recipe(self) -> str:
+        """Text that tells this model from any other, with no folder names."""
+        return _recipe_of(self.network.nodes, self.seed)
 
     def adapt(self, loading: Loading) -> Loading:
-        """With what the model needs, where the user has not said otherwise."""
+        """Complete the user's loading options with what the model needs."""
         return loading._replace(
-            gray=loading.gray or self.channels == 1,
-            resize=loading.resize or self.size,
-            white=self.white,
-            zero_to_one=self.zero_to_one,
+            zero_to_one=any(node.layer.expects_zero_to_one() for node in self.network.nodes)
         )
+
+    def class_names(self, name: str) -> Sequence[str]:
+        """Return the names of the classes, if this stage holds them."""
+        return tuple(self.labels) if name in self.class_stages else ()
+
+    def network_for(self, form: Form) -> Network:
+        """Build the network for such an input, or raise an error that names the layer it does not fit."""
+        return self._built(form)[0]
+
+    def largest_stage_bytes(self, form: Form) -> int:
+        """Return about how large the largest stage is for such an input."""
+        return self._built(form)[1]
+
+    def _built(self, form: Form) -> tuple[Network, int]:
+        # Weights depend on the channels only through whether a 2-D kernel sees their luma.
+        key = form.shape, form.channels.has_luma(form.shape[0])
+        built = self._builds.get(key)
+        if built is None:
+            if len(self._builds) >= CACHED_BUILDS:
+                self._builds.clear()
+            network = self._build(form)
+            if network.graph:  # Its real stages would take a trial run.
+                largest = GRAPH_MAPS * byte_count(form.shape[1:])
+            else:
+                largest = max(byte_count(stage.shape) for stage in network.stages(form.shape))
+            built = self._builds[key] = network, largest
+        return built
+
+    def _build(self, form: Form) -> Network:
+        network = self.network.build(form, self.seed)
+        return self.masks.with_labels_out(network, form.shape, self.class_stages) if self.masks else network
+
+    def check_first_layer(self, form: Form) -> None:
+        """Raise an error unless the first layer has weights for these channels, whatever the input's size."""
+        first = self.network.nodes[0]
+        with about(first.name):
+            first.layer.build([form] * len(first.inputs), BlankInitialiser())
+
+    def stages(self, form: Form, last: str | None = None) -> list[Stage]:
+        """Describe every stage for such an input, or only those that lead to `last`."""
+        return self.network_for(form).stages(form.shape, last)
+
+    def results(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
+        """Give these stages of some prepared images, in turn."""
+        return running.results(self.network_for(source.form), {INPUT: source}, names)
+
+    def result(self, source: Maps, name: str | None = None) -> Result:
+        """Return one stage of some prepared images. By default it is the output."""
+        return next(self.results(source, [name or self.network.output]))
+
+    def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> Self:
+        """Return the model with its `volume_nodes` measured. Each call of `slices` reads the volume."""
+
+        def stage_of_slices(network: Network, name: str) -> Iterator[Maps]:
+            return (running.output_of(network._replace(output=name), each) for each in slices())
+
+        network = self.network_for(next(slices()).form)
+        return self._with_network(fitted_to_volume(network, self.volume_nodes, stage_of_slices))
+
+    def followed_by(
+        self, nodes: Sequence[Node], stages: Sequence[str], seed: int | None
+    ) -> tuple[Self, list[str]]:
+        """Add the nodes of `--then` after each of these stages. Also name the stage that each chain gives."""
+        limits.check("the number of layers", len(nodes), limits.LAYERS)
+        network, outputs = self.network, []
+        for stage in stages:
+            network = network.then(nodes, follows=stage)
+            outputs.append(network.output)
+        added = network.nodes[len(self.network.nodes) :]
+        model = self._with_network(network)
+        model.seed = seed
+        model.recipe = f"{self.recipe} then {_recipe_of(nodes, seed)}"
+        model.class_stages = self.class_stages | {
+            node.name for node in added if node.follows in self.class_stages
+        }
+        model.volume_nodes = self.volume_nodes + _sharing_statistics(added)
+        return model, outputs
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        """Return the model with the class names of `--labels`. They also name whatever `--then` makes."""
+        model = self._with_network(self.network)
+        model.labels = labels
+        model.class_stages = self.class_stages | {node.name for node in self.network.nodes if node.follows}
+        return model
+
+    def _with_network(self, network: Network) -> Self:
+        model = copy(self)
+        model.recipe = self.recipe
+        model.network = network
+        model._builds = {}
+        return model
+
+
+def _recipe_of(nodes: Sequence[Node], seed: int | None) -> str:
+    words = [node.text for node in nodes]
+    if any(node.layer.needs_starting_weights() for node in nodes):
+        words.append(f"seed={seed}")
+    return " ".join(words)
+
+
+def _sharing_statistics(nodes: Sequence[Node]) -> list[str]:
+    return [node.name for node in nodes if node.layer.shares_statistics_in_volume()]

@@ -1,294 +1,216 @@
-"""The model that `train` writes: a safetensors file with a record of its layers. docs/training.md gives the
-format."""
+"""The model that `train` writes: a safetensors file with a record of its layers.
+
+docs/training.md gives the format.
+"""
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import BinaryIO
 
 import numpy as np
 
 from convtool import grammar, limits
-from convtool.banks.bank import Bank, check_shape, checksum, finite_floats
-from convtool.banks.random import Draws
-from convtool.channels import Channels
-from convtool.errors import ConvtoolError, about, parsing, unknown
-from convtool.files.array_reading import ArrayReading
-from convtool.files.nodata_text import typed_nodata
+from convtool.banks.bank import Bank, checksum, finite_floats
+from convtool.channels import Channels, Form
+from convtool.errors import ConvtoolError, about, counted, parsing, unknown
 from convtool.files.preparing import Loading
 from convtool.layers.convolution import Convolution
-from convtool.layers.dense import Dense
-from convtool.layers.layer import Layer
-from convtool.layers.sliding import Sliding
-from convtool.network.blueprint import Blueprint, Step, step
-from convtool.network.mask_labels import MaskReading, format_1_reading, labels_named
-from convtool.network.pending import Pending
-from convtool.network.table import LAYERS
-from convtool.terms import ALPHA_RULES, FITS, RESAMPLINGS, Shape, dimensions
+from convtool.layers.layer import StoredLayer
+from convtool.layers.stage import INPUT
+from convtool.network.mask_labels import MaskReading
+from convtool.network.model import Model
+from convtool.network.network import Network
+from convtool.network.node import Node, joining_arguments
+from convtool.network.saved_input import (
+    Record,
+    preparation_record,
+    read_input_record,
+    reading_record,
+    texts_in,
+)
+from convtool.network.table import LAYERS, WITH
+from convtool.terms import dimensions
 
-Tensors = dict[str, np.ndarray | None]  # None for one of another type than float32
 VERSION = 2
 RECORD_KEY = "convtool"
 MOST_RECORD_BYTES = 16 << 20
-PREPARATION: dict[str, grammar.Reader] = {
-    "gray": grammar.flag,
-    "divide_by": grammar.positive,
-    "white": grammar.positive,
-    "nodata": typed_nodata,
-    "alpha": grammar.one_of("alpha rule", ALPHA_RULES),
-    "invert": grammar.flag,
-    "resize": grammar.size,
-    "fit": grammar.one_of("fit", FITS),
-    "resample": grammar.one_of("resampling", RESAMPLINGS),
-    "bgr": grammar.flag,
-}
-ARRAY_KEYS = ("channels", "shape", "float_scale", "integer_scale")
-MASK_KEYS = ("unmarked", "clear_is_unmarked")
-SLIDING_KEYS = ("mode", "stride", "dilation", "padding", "border", "per-channel")
-CONV_KEYS = {key: LAYERS["conv"].keys[key] for key in SLIDING_KEYS} | dict.fromkeys(
-    ("turned", "planar"), grammar.flag
-)
+
+Tensors = dict[str, np.ndarray | None]
+"""A file's tensors by name. One that is not float32 is None."""
 
 
-class _Settled(Pending):
-    """A layer that has its weights, whatever comes in."""
-
-    is_random = False
-
-    def __init__(self, layer: Convolution | Dense) -> None:
-        self.settled, self.arguments = layer, []
-        if isinstance(layer, Convolution):
-            moves = layer.sliding._replace(correlate=False)._asdict().items()
-            changed = {key: value for key, value in moves if value != Sliding._field_defaults[key]}
-            flags = ["turned"] * (not layer.sliding.correlate) + ["planar"] * (layer.weight.ndim == 3)
-            self.arguments = [*(grammar.written(*item) for item in changed.items()), *flags]
-
-    def layer(self, shape: Shape, channels: Channels, draws: Draws) -> Layer:
-        return self.settled
-
-
-class SavedModel(Blueprint):
-    files: Sequence[str] = ()  # that it reads besides its own
+class SavedModel(Model):
+    """A network with all its weights, and with the settings that its training images were prepared by."""
 
     def __init__(
         self,
-        layers: Sequence[tuple[str, Layer]],
+        network: Network,
         channels: int,
         loading: Loading,
         labels: Sequence[str],
         masks: MaskReading | None = None,
         version: int = VERSION,
     ) -> None:
-        """Each layer comes with its kind, which is its name in the table of layers."""
-        super().__init__(
-            [
-                Step(kind, _Settled(each) if isinstance(each, Convolution | Dense) else each)
-                for kind, each in layers
-            ]
-        )
-        self.channels, self.size, self.white = channels, loading.resize, loading.white
-        self.loading, self.labels = loading, tuple(labels)
-        self.masks, self.version = masks, version
-        self.settled = {name: layer for name, (_, layer) in zip(self.steps, layers, strict=True)}
-        record = np.frombuffer(json.dumps(self.record()).encode(), np.uint8)
-        self.recipe = f"model@{checksum(record, *self.tensors().values())}"
-
-    def layers(self, shape: Shape, channels: Channels) -> Iterator[Layer]:
-        if shape[0] != self.channels:
-            raise ConvtoolError(
-                f"the model takes {self.channels} channel{'s' * (self.channels != 1)}, "
-                f"but the input, {dimensions(shape)}, has {shape[0]}"
+        self._stored = {node.name: node.layer.stored(LAYERS[node.kind].own_keys) for node in network.nodes}
+        self._nodes = tuple(
+            node._replace(
+                arguments=(*self._stored[node.name].arguments, *joining_arguments(node.inputs[:-1]))
             )
-        return super().layers(shape, channels)
+            for node in network.nodes
+        )
+        super().__init__(network._replace(nodes=self._nodes))
+        self.channels = channels
+        self.size = loading.resize
+        self.labels = tuple(labels)
+        self.masks = masks
+        self.loading = loading
+        self.version = version
+        self.volume_nodes = []  # Training gave each slice its own threshold level.
+
+    @cached_property
+    def recipe(self) -> str:
+        record = np.frombuffer(json.dumps(self.record()).encode(), np.uint8)
+        return f"model@{checksum(record, *self.tensors().values())}"
 
     def adapt(self, loading: Loading) -> Loading:
-        usual = Loading._field_defaults
-        given = {key: value for key, value in loading._asdict().items() if value != usual[key]}
+        given = {
+            key: value for key, value in loading._asdict().items() if value != Loading._field_defaults[key]
+        }
         return self.loading._replace(zero_to_one=True)._replace(**given)
 
-    def surveys_volume(self) -> bool:
-        return False  # Training gave each slice its own threshold level.
+    def _build(self, form: Form) -> Network:
+        if form.shape[0] != self.channels:
+            raise ConvtoolError(
+                f"the model takes {counted(self.channels or 0, 'channel')}, "
+                f"but the input, {dimensions(form.shape)}, has {form.shape[0]}"
+            )
+        return super()._build(form)
 
     def bank(self, name: str | None = None) -> Bank:
-        """The kernels and biases of a convolution: by default, the first."""
-        convolutions = {key: layer for key, layer in self.settled.items() if isinstance(layer, Convolution)}
-        if (name := name or next(iter(convolutions), "conv1")) not in convolutions:
+        """Return the kernels and biases of a convolution. By default it is the first."""
+        convolutions = {node.name: node.layer for node in self._nodes if isinstance(node.layer, Convolution)}
+        name = name or "conv1"
+        if name not in convolutions:
             raise unknown("convolution", name, convolutions)
         layer = convolutions[name]
         return Bank(layer.weight, layer.sliding.correlate, layer.bias, layer.labels)
 
-    def record(self) -> dict[str, Any]:
-        settings = {key: getattr(self.loading, key) for key in PREPARATION}
-        mean, deviation = self.loading.normalize or ((), ())
+    def record(self) -> Record:
+        """Return what the file says of the model, beside its tensors."""
         record = {
             "version": self.version,
             "channels": self.channels,
-            "preparation": [
-                grammar.written(*item)
-                for item in settings.items()
-                if item[1] != Loading._field_defaults[item[0]]
-            ],
-            "mean": mean,
-            "deviation": deviation,
-            "layers": [each.text for each in self.steps.values()],
-            "maps": {
-                name: layer.labels
-                for name, layer in self.settled.items()
-                if isinstance(layer, Convolution) and layer.labels
-            },
+            **preparation_record(self.loading),
+            "layers": [node.text for node in self._nodes],
+            "maps": {name: stored.map_names for name, stored in self._stored.items() if stored.map_names},
             "classes": self.labels,
         }
-        if self.version == 1:
-            return record
-        return record | {
-            "arrays": self.loading.arrays and {key: getattr(self.loading.arrays, key) for key in ARRAY_KEYS},
-            "masks": self.masks and {key: getattr(self.masks, key) for key in MASK_KEYS},
-        }
+        return record if self.version == 1 else record | reading_record(self.loading.arrays, self.masks)
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """As PyTorch has them: kernels have four axes, and slide as written."""
-        tensors: dict[str, np.ndarray] = {}
-        for name, layer in self.settled.items():
-            own = layer.parameters() | (
-                {"weight": layer.kernels.weights} if isinstance(layer, Convolution) else {}
-            )
-            tensors |= {f"{name}.{key}": np.ascontiguousarray(array) for key, array in own.items()}
-        return tensors
+        """Return the weights by PyTorch's names, and laid out as PyTorch has them."""
+        return {
+            f"{name}.{key}": np.ascontiguousarray(array)
+            for name, stored in self._stored.items()
+            for key, array in stored.tensors.items()
+        }
 
 
 def write_model(out: BinaryIO, model: SavedModel) -> None:
+    """Write a model as a safetensors file."""
     from safetensors.numpy import save
 
     out.write(save(model.tensors(), {RECORD_KEY: json.dumps(model.record())}))
 
 
 def read_saved(path: str) -> SavedModel | None:
-    """None if the file holds only tensors."""
+    """Read a model from a safetensors file. Return None if the file holds only tensors."""
     from safetensors import safe_open
 
     with parsing("safetensors"), safe_open(path, framework="numpy") as file:
-        if (text := (file.metadata() or {}).get(RECORD_KEY)) is None:
+        text = (file.metadata() or {}).get(RECORD_KEY)
+        if text is None:
             return None
         limits.check("the size of its record", len(text), MOST_RECORD_BYTES)
-        stored = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
-        count = sum(math.prod(each.get_shape()) for each in stored.values())
+        headers = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
+        count = sum(math.prod(header.get_shape()) for header in headers.values())
         limits.check("the number of weights", count, 2 * limits.WEIGHTS)
-        tensors = {name: file.get_tensor(name) for name, each in stored.items() if each.get_dtype() == "F32"}
+        tensors = {
+            name: file.get_tensor(name) if header.get_dtype() == "F32" else None
+            for name, header in headers.items()
+        }
     with parsing("model"):
-        return _from_record(json.loads(text), dict.fromkeys(stored) | tensors)
+        model = _from_record(json.loads(text), tensors)
+    model.files = [path]
+    return model
 
 
-def _from_record(record: dict[str, Any], tensors: Tensors) -> SavedModel:
+def _from_record(record: Record, tensors: Tensors) -> SavedModel:
     with about("version"):
         version = grammar.whole(repr(record["version"]))
     if version > VERSION:
         raise ConvtoolError(f"this model is in format {version}, from a newer convtool; upgrade to read it")
     with about("channels"):
         channels = grammar.whole(repr(record["channels"]), 1, limits.FILTERS)
-    texts = _texts(record, "layers")
     # Format 1 kept the bytes of a folder's name that are not UTF-8 as surrogates, which cannot be printed.
     labels = [
         name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        for name in _texts(record, "classes")
+        for name in texts_in(record, "classes")
     ]
+    network = _network(record, tensors)
+    loading, masks = read_input_record(record, version, channels, labels)
+
+    # Without a size of its own, the layers are checked at a size that no window outgrows.
+    size = loading.resize or (limits.WHOLE_NUMBER, limits.WHOLE_NUMBER)
+    form = Form((channels, *size), Channels())
+    outputs = network.build(form, seed=None).output_form(form).shape[0]
+    if len(labels) != max(2, outputs):
+        raise ConvtoolError(f"it has {len(labels)} classes for {outputs} outputs")
+    return SavedModel(network, channels, loading, labels, masks, version)
+
+
+def _network(record: Record, tensors: Tensors) -> Network:
+    texts = texts_in(record, "layers")
     limits.check("the number of layers", len(texts), limits.LAYERS)
     if not texts:
         raise ConvtoolError("its record has no layers")
-    layers: list[tuple[str, Layer]] = []
+    nodes = []
+    counts: Counter[str] = Counter()
     for text in texts:
-        kind, items = grammar.split_call(text)
+        kind, arguments = grammar.split_call(text)
         if kind not in LAYERS:
             raise unknown("layer", kind, LAYERS)
-        name = f"{kind}{1 + sum(kind == earlier for earlier, _ in layers)}"
+        counts[kind] += 1
+        name = f"{kind}{counts[kind]}"
         with about(name):
-            maps = _texts(record["maps"], name) if name in record["maps"] else []
-            layers.append((kind, _layer(kind, items, tensors, name, maps)))
-    loading = _loading(record, channels)
-    if version == 1:
-        arrays = ArrayReading(channels, float_scale=loading.white, white=loading.white, is_format_1=True)
-        loading, masks = loading._replace(arrays=arrays), format_1_reading(labels)
-    else:
-        loading, masks = loading._replace(arrays=_arrays(record["arrays"])), _masks(record["masks"], labels)
-    model = SavedModel(layers, channels, loading, labels, masks, version)
-    # Without a size of its own, any size will do that no window outgrows.
-    shape: Shape = (channels, *(model.size or (limits.WHOLE_NUMBER,) * 2))
-    for name, layer in model.settled.items():
-        with about(name):
-            shape = layer.output_shape(shape)
-    if len(labels) != max(2, shape[0]):
-        raise ConvtoolError(f"it has {len(labels)} classes for {shape[0]} outputs")
-    return model
+            map_names = texts_in(record["maps"], name) if name in record["maps"] else []
+            nodes.append(_node(kind, StoredLayer(arguments, _tensors_of(name, tensors), map_names)))
+    return Network().then(nodes)
 
 
-def _texts(record: dict[str, Any], key: str) -> list[str]:
-    if not isinstance(texts := record[key], list) or not all(isinstance(each, str) for each in texts):
-        raise ConvtoolError(f"`{key}` in its record is not a list of texts")
-    return texts
-
-
-def _loading(record: dict[str, Any], channels: int) -> Loading:
-    with about("preparation"):
-        readers = {grammar.key_of(key): reader for key, reader in PREPARATION.items()}
-        loading = Loading(**grammar.read_arguments(_texts(record, "preparation"), readers))
-        loading.check_size((channels, *(loading.resize or (1, 1))))
-        mean = tuple(grammar.number(repr(each)) for each in record["mean"])
-        deviation = tuple(grammar.positive(repr(each)) for each in record["deviation"])
-    if len(mean) != len(deviation) or len(mean) not in (0, 1, channels):
-        raise ConvtoolError(
-            f"it has {len(mean)} means and {len(deviation)} deviations for {channels} channels"
+def _node(kind: str, stored: StoredLayer) -> Node:
+    row = LAYERS[kind]
+    earlier: tuple[str, ...] = ()
+    if WITH in row.keys:
+        earlier = (grammar.read_arguments(stored.arguments, row.keys).get(WITH, INPUT),)
+        stored = stored._replace(
+            arguments=[each for each in stored.arguments if grammar.key_of(each) != WITH]
         )
-    return loading._replace(normalize=(mean, deviation) if mean else None)
+    readers = {key: row.keys[key] for key in row.own_keys}
+    return Node("", row.layer_class.restored(stored, readers, **row.fixed), earlier, kind)
 
 
-def _arrays(fields: dict[str, Any] | None) -> ArrayReading | None:
-    if fields is None:
-        return None
-    with about("arrays"):
-        shape = tuple(grammar.whole(repr(side)) for side in fields["shape"])
-        if len(shape) not in (0, 2, 3):
-            raise ConvtoolError(f"{shape} is not the shape of an image")
-        return ArrayReading(
-            grammar.whole(repr(fields["channels"])),
-            shape,
-            grammar.positive(repr(fields["float_scale"])),
-            None if fields["integer_scale"] is None else grammar.positive(repr(fields["integer_scale"])),
-        )
-
-
-def _masks(fields: dict[str, Any] | None, classes: Sequence[str]) -> MaskReading | None:
-    if fields is None:
-        return None
-    with about("masks"):
-        if (labels := labels_named(classes)) is None:
-            raise ConvtoolError("the model's classes are not the labels of a mask")
-        unmarked = tuple(grammar.whole(repr(value), 0) for value in fields["unmarked"])
-        return MaskReading(labels, unmarked, grammar.flag(repr(fields["clear_is_unmarked"])))
-
-
-def _layer(kind: str, items: list[str], tensors: Tensors, name: str, maps: list[str]) -> Layer:
-    """No setting of these can name a file."""
-    if kind not in ("conv", "dense"):
-        layer = step(kind, **grammar.read_arguments(items, LAYERS[kind].keys)).layer
-        assert isinstance(layer, Layer)
-        return layer
-    settings = grammar.read_arguments(items, CONV_KEYS if kind == "conv" else {})
-    weight = _tensor(tensors, f"{name}.weight")
-    bias = _tensor(tensors, f"{name}.bias") if f"{name}.bias" in tensors else None
-    turned, planar = settings.pop("turned", False), settings.pop("planar", False)
-    if weight.ndim != (4 if kind == "conv" else 2) or (planar and weight.shape[1] != 1):
-        raise ConvtoolError(f"its weight has shape {weight.shape}, which does not suit it")
-    if (bias is not None and bias.shape != weight.shape[:1]) or len(maps) not in (0, len(weight)):
-        raise ConvtoolError(f"its biases or the names of its maps do not match its {len(weight)} outputs")
-    if kind == "dense":
-        return Dense(weight, bias)
-    check_shape(weight.shape)
-    weight = weight[..., ::-1, ::-1] if turned else weight
-    return Convolution(
-        weight[:, 0] if planar else weight, bias, Sliding(correlate=not turned, **settings), tuple(maps)
-    )
-
-
-def _tensor(tensors: Tensors, name: str) -> np.ndarray:
-    if (values := tensors.get(name)) is None or not values.size:
-        raise ConvtoolError(f"there is no float32 tensor {name}")
-    return finite_floats(values, f"values of {name}")
+def _tensors_of(name: str, tensors: Tensors) -> dict[str, np.ndarray]:
+    """Return the tensors of one layer by their short names, such as `weight`."""
+    found = {}
+    for full_name, values in tensors.items():
+        owner, _, key = full_name.partition(".")
+        if owner != name:
+            continue
+        if values is None or not values.size:
+            raise ConvtoolError(f"there is no float32 tensor {full_name}")
+        found[key] = finite_floats(values, f"values of {full_name}")
+    return found

@@ -1,30 +1,61 @@
-"""The table of layers. It drives `--net`, `filter`, recipes, help and the manual, so it imports no NumPy."""
+"""The table of layers. It drives `--net`, saved models, help and the manual, so it imports no NumPy."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from convtool import grammar
 from convtool.grammar import Reader, flag, number, one_of, size, whole
-from convtool.terms import ACTIVATIONS, BORDERS, COMBINE_METHODS, MODES, POOL_METHODS, POOL_MODES
+from convtool.terms import (
+    ACTIVATIONS,
+    BORDERS,
+    COMBINE_METHODS,
+    MERGE_OPERATIONS,
+    MODES,
+    POOL_METHODS,
+    POOL_MODES,
+)
+
+if TYPE_CHECKING:
+    from convtool.layers.layer import Layer
+
+WITH = "with"
+"""A layer that has this key reads the earlier stage that it names, as well as the current one."""
 
 
 class Row(NamedTuple):
+    """One kind of layer."""
+
     example: str
     about: str
-    maker: str  # the full name of a class: a layer, or one that waits for the input's shape
-    keys: Mapping[str, Reader] = {}  # the class's fields; bare values fill them in order
-    variant: tuple[str, ...] = ()  # its first fields, where rows share a class
+    class_name: str
+    """The full name of its class, which is imported only when it is used."""
+    keys: Mapping[str, Reader] = {}
+    """The reader of each setting, by the name of its field. Bare values fill the settings in order."""
+    fixed: Mapping[str, str] = {}
+    """The fields that tell it from the other rows that have the same class."""
+
+    @property
+    def layer_class(self) -> "type[Layer]":
+        module, _, name = self.class_name.rpartition(".")
+        layer_class: type[Layer] = getattr(import_module(module), name)
+        return layer_class
+
+    @property
+    def own_keys(self) -> list[str]:
+        """The keys of the layer's own settings. `with` belongs to its place in a network."""
+        return [key for key in self.keys if key != WITH]
 
 
 def _activation(name: str, about: str) -> Row:
-    return Row(name, about, "convtool.layers.activation.Activation", variant=(name,))
+    return Row(name, about, "convtool.layers.activation.Activation", fixed={"name": name})
 
 
 LAYERS = {
     "conv": Row(
         "conv:8,3",
         "Convolve with random filters; or with a kernel's name, a file, or numbers in quotes",
-        "convtool.network.pending.PendingConvolution",
+        "convtool.network.weight_choices.ConvolutionChoice",
         {
             "filters": whole,
             "size": size,
@@ -75,11 +106,17 @@ LAYERS = {
         "convtool.layers.combine.Combine",
         {"method": one_of("method", COMBINE_METHODS), "every": whole},
     ),
+    "merge": Row(
+        "merge:add",
+        "Join the input, or the stage named by `with=`, with the current maps",
+        "convtool.layers.merge.Merge",
+        {"operation": one_of("way to merge", MERGE_OPERATIONS), WITH: str},
+    ),
     "flatten": Row("flatten", "Make one vector, in C, H, W order", "convtool.layers.dense.Flatten"),
     "dense": Row(
         "dense:10",
         "Weigh a flat vector into units",
-        "convtool.network.pending.PendingDense",
+        "convtool.network.weight_choices.DenseChoice",
         {"units": whole, "key": str},
     ),
     "dropout": Row(
@@ -97,5 +134,5 @@ LAYERS = {
 
 
 def layers_help() -> str:
-    """A paragraph for `--help`, which click leaves unwrapped."""
+    """Return a paragraph for `--help`, which click leaves unwrapped."""
     return "\b\nLayers:\n" + "\n".join(f"  {row.example:<16} {row.about}" for row in LAYERS.values())

@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 
 from convtool.engine.maps import Maps
-from convtool.layers.layer import Layer
 from convtool.network.network import Network
 
-RunOnSlices = Callable[[Sequence[Layer]], Iterable[Maps]]
-"""Runs some layers on each slice of a volume in turn."""
+StageOfSlices = Callable[[Network, str], Iterable[Maps]]
+"""Gives one stage of a network for each slice of a volume in turn."""
 
 
-def fitted_to_volume(network: Network, run: RunOnSlices) -> Network:
-    """Measure each threshold's level over the whole volume. One slice is held at a time."""
-    layers = list(network)
-    for at, layer in enumerate(network):
-        if layer.surveys_volume():
-            layers[at] = layer.fitted(partial(_survey, run, layers[:at]))
-    return Network(tuple(layers), network.names)
+def fitted_to_volume(network: Network, names: Sequence[str], stage_of_slices: StageOfSlices) -> Network:
+    """Measure the input of each of these nodes over the whole volume. One slice is held at a time."""
 
+    def over_strips(network: Network, stage: str, measure: Callable[[np.ndarray], Any]) -> list[Any]:
+        return [value for maps in stage_of_slices(network, stage) for value in maps.each_strip(measure)]
 
-def _survey(run: RunOnSlices, earlier: Sequence[Layer], measure: Callable[[np.ndarray], Any]) -> list[Any]:
-    return [piece for maps in run(earlier) for piece in maps.each_strip(measure)]
+    for name in names:
+        node = network.node(name)
+        layer = node.layer.with_statistics(partial(over_strips, network, node.inputs[-1]))
+        network = network.with_layers({name: layer})
+    return network

@@ -1,25 +1,25 @@
 """The picture back: each channel goes through the layers alone, and is stored as `picture_storage` says."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from convtool.arithmetic.pointwise import scratch_for
 from convtool.calibration import Band, Calibration, Private
 from convtool.channels import Channels, Form, Values
-from convtool.engine.applying import apply_all
 from convtool.engine.maps import Maps
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
 from convtool.files import exif, loading, private_metadata
 from convtool.files.colour_spaces import profile_for
-from convtool.files.nodata import beside_nodata, is_nodata
+from convtool.files.nodata import is_nodata, nearest_valid_samples
 from convtool.files.picture import Picture, full_scale_of
 from convtool.files.preparing import Loading
-from convtool.layers.layer import Layer, pass_on
-from convtool.network.blueprint import Blueprint
+from convtool.layers.stage import INPUT
+from convtool.network import running
+from convtool.network.model import Model
 from convtool.network.network import Network
-from convtool.pictures.hidden_pixels import around_hidden
+from convtool.pictures.hidden_pixels import VISIBILITY, around_hidden
 from convtool.pictures.storage import Storage, Target, storage_for
 from convtool.terms import Pair, dimensions
 
@@ -28,11 +28,10 @@ def one_channel(form: Form) -> Form:
     return Form((1, *form.shape[1:]), Channels(values=Values.SAME_RANGE))
 
 
-def network_for(blueprint: Blueprint, form: Form) -> tuple[Network, Form]:
+def network_for(model: Model, form: Form) -> tuple[Network, Form]:
     """Give the layers for each channel of such a picture, and what they make of one."""
-    shape, channels = one_channel(form)
-    for layer in (network := blueprint.network(shape, channels)):
-        shape, channels = layer.output_shape(shape), pass_on(layer, channels, shape)
+    network = model.network_for(one_channel(form))
+    shape, channels = network.output_form(one_channel(form))
     if len(shape) == 1 or shape[0] > 1:
         raise ConvtoolError(
             f"each channel must come out as one map, not as {dimensions(shape)}; "
@@ -44,7 +43,7 @@ def network_for(blueprint: Blueprint, form: Form) -> tuple[Network, Form]:
 class PictureFilter:
     """A network that is applied to one picture, for one kind of output."""
 
-    def __init__(self, blueprint: Blueprint, picture: Picture, how: Loading, target: Target) -> None:
+    def __init__(self, model: Model, picture: Picture, how: Loading, target: Target) -> None:
         picture, divide_by = loading.with_nodata(picture, how), how.divide_by
         if picture.measurement:
             divide_by = divide_by or (picture.full_scale if how.zero_to_one else None)
@@ -55,31 +54,35 @@ class PictureFilter:
                 divide_by or 1,
             )
         self.picture, self.target = picture, target
-        self.network, self.form = network_for(blueprint, Form(picture.samples.shape[1:], picture.channels))
+        self.network, self.form = network_for(model, Form(picture.samples.shape[1:], picture.channels))
         self.storage = storage_for(picture, self.form.channels.values, divide_by, target)
-        self.has_hidden_pixels = picture.alpha is not None or picture.may_miss_pixels()
+        self.has_hidden_pixels = picture.alpha is not None or picture.may_have_missing_pixels()
 
     def channel_after(
-        self, layers: Iterable[Layer], channel: int, workers: Workers
-    ) -> tuple[Maps, Maps | None]:
-        """Run one channel through these layers. Where some pixels are hidden, also give each one's weight."""
+        self, network: Network, channel: int, workers: Workers, with_visibility: bool = False
+    ) -> list[Maps]:
+        """Run one channel through a network. The output's visibility follows it, if that is asked for."""
         how = Loading(divide_by=self.storage.divide_by, alpha="ignore")
         values = loading.to_maps(self.picture.channel(channel), how, workers)
         if not self.has_hidden_pixels:
-            return apply_all(layers, values), None
-        return around_hidden(layers, values, _weight(self.picture, values), self.picture.alpha is not None)
+            return [running.output_of(network, values)]
+        network, visibility = around_hidden(network, values.shape, self.picture.alpha is not None)
+        given = {INPUT: values, VISIBILITY: _weight(self.picture, values)}
+        names = [network.output, visibility] if with_visibility else [network.output]
+        return [result.whole() for result in running.results(network, given, names)]
 
     def result(self, workers: Workers, networks: Sequence[Network] = ()) -> Picture:
         """Compute the picture. `networks` has one for each channel, where their thresholds have set
         levels."""
         out = self._blank()
         for channel, gain in enumerate(self.storage.gains):
-            values, weight = self.channel_after(
-                networks[channel] if networks else self.network, channel, workers
-            )
-            if out.alpha is not None and weight is not None and channel == 0:
-                _fill(Picture(out.alpha, out.full_scale), weight, out.full_scale)
-            _fill(out.channel(channel), values, gain, has_nan=weight is not None)
+            network = networks[channel] if networks else self.network
+            if out.alpha is not None and channel == 0:
+                values, opacity = self.channel_after(network, channel, workers, with_visibility=True)
+                _fill(Picture(out.alpha, out.full_scale), opacity, out.full_scale)
+            else:
+                (values,) = self.channel_after(network, channel, workers)
+            _fill(out.channel(channel), values, gain, has_nan=self.has_hidden_pixels)
         return out if out.missing is None or out.missing.any() else out._replace(missing=None)
 
     def _blank(self) -> Picture:
@@ -89,7 +92,7 @@ class PictureFilter:
         is_marked = storage.nodata is not None or storage.dtype.kind == "f"
         # A mask that the input had stays a mask, unless the result's type has changed to one that has NaN.
         keeps_mask = picture.missing is not None and (storage.keeps_scale or storage.dtype.kind != "f")
-        needs_mask = picture.may_miss_pixels() and (keeps_mask or not is_marked) and not has_alpha
+        needs_mask = picture.may_have_missing_pixels() and (keeps_mask or not is_marked) and not has_alpha
         channels = picture.channels._replace(
             nodata=storage.nodata,
             placement=self.form.channels.placement,
@@ -159,7 +162,7 @@ def _fill(out: Picture, maps: Maps, gain: float, has_nan: bool = False) -> None:
         if nodata is not None:
             # A valid pixel must not pass for a missing one, so it takes the nearest value that does not.
             if (clashes := is_nodata(samples, nodata)).any():
-                below, above = beside_nodata(nodata, dtype, out.full_scale)
+                below, above = nearest_valid_samples(nodata, dtype, out.full_scale)
                 samples[clashes & is_lower], samples[clashes & np.logical_not(is_lower)] = below, above
             np.copyto(samples, np.array(nodata, dtype), where=gone if gone is not None else False)
         if gone is not None and out.missing is not None:

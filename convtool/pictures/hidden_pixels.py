@@ -1,61 +1,80 @@
-"""Run layers on a channel of a picture that has transparent or missing pixels, which must lend no colour."""
+"""Rewrite a network for a channel that has transparent or missing pixels, which must lend no colour."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from convtool.arithmetic.pooling import COMBINE
-from convtool.channels import Placement
-from convtool.engine import storing
-from convtool.engine.applying import apply, apply_all, beside
-from convtool.engine.maps import Maps
 from convtool.layers.channels import Rescale
-from convtool.layers.convolution import Convolution
-from convtool.layers.hidden import Fill, Hide, Unweigh, Weigh
+from convtool.layers.hidden import Fill, Hide, Premultiply, Unpremultiply
 from convtool.layers.layer import Layer
-from convtool.layers.pooling import Median, Pooling
+from convtool.layers.merge import Merge
 from convtool.layers.resizing import Resize
+from convtool.layers.stage import INPUT, Stage
+from convtool.network.network import Network
+from convtool.network.node import Node
+from convtool.terms import Shape
 
-LONGEST_CHAIN = 12  # Each layer here stands for several, whose reads call each other within Python's limit.
-
-
-def around_hidden(layers: Iterable[Layer], values: Maps, weight: Maps, is_opacity: bool) -> tuple[Maps, Maps]:
-    """The values, NaN where they have no weight, and the weight. A blur spreads only an opacity."""
-    for number, layer in enumerate(layers, 1):
-        if number % LONGEST_CHAIN == 0:
-            values, weight = storing.stored(values), storing.stored(weight)
-        shape, blur = values.shape, _as_blur(layer)
-        after = apply_all(_in_place_of(layer, values), beside(values, weight))
-        if blur and is_opacity:
-            weight = apply_all([blur[0], Rescale(np.array([1 / blur[1]]), np.zeros(1))], weight)
-        elif after.shape[1:] != shape[1:] or layer.placement(shape).step != Placement().step:
-            weight = apply(Resize((after.height, after.width), "nearest", layer.placement(shape)), weight)
-        values = after
-    return apply(Hide(math.nan), beside(values, weight)), weight
+VISIBILITY = "visibility"
+"""The second input of such a network. It holds each pixel's opacity, or 0 where the pixel is missing."""
 
 
-def _in_place_of(layer: Layer, values: Maps) -> list[Layer]:
-    if blur := _as_blur(layer):
-        return [Weigh(), blur[0], Unweigh(blur[1])]
-    if isinstance(layer, Median):
-        return [Hide(math.nan), layer.replace(skips_nan=True)]
-    if isinstance(layer, Pooling) and layer.method in COMBINE:
-        return [Hide(COMBINE[layer.method][1]), layer]
-    window = layer.window(values.shape)
-    if window is None or window.extent == (1, 1):
-        return [Hide(math.nan), layer]  # which also leaves them out of a threshold's mean
-    return [Fill((window.extent[0] // 2, window.extent[1] // 2)), layer]
+class Rewritten(NamedTuple):
+    network: Network
+    """Its output is NaN where nothing is visible."""
+    visibility: str
+    """The stage that holds the visibility of the output."""
 
 
-def _as_blur(layer: Layer) -> tuple[Layer, float] | None:
-    """If the layer takes a weighted mean: one that does so to any number of maps, and its weights' sum."""
-    if isinstance(layer, Pooling) and layer.method == "mean":
-        return layer, 1
-    if not isinstance(layer, Convolution) or (layer.bias is not None and layer.bias.any()):
-        return None
-    kernels = layer.weight.reshape(-1, *layer.weight.shape[-2:])
-    if len(kernels) > 1 or kernels.min() < 0 or not kernels.any():
-        return None
-    each_map = layer.replace(weight=kernels, sliding=layer.sliding._replace(per_channel=True))
-    return each_map, float(kernels.sum(dtype=np.float64))
+def around_hidden(network: Network, shape: Shape, is_opacity: bool) -> Rewritten:
+    """Rewrite a built network for an input of this shape. A blur spreads an opacity, but no gap."""
+    nodes: list[Node] = []
+
+    def add(layers: Sequence[Layer], *inputs: str) -> str:
+        for layer in layers:
+            nodes.append(Node(f"step {len(nodes)}", layer, inputs))
+            inputs = (nodes[-1].name,)
+        return inputs[0]
+
+    values_of = {INPUT: INPUT}
+    visibility_of = {INPUT: VISIBILITY}
+    for stage in network.stages(shape, network.output):
+        if stage.layer is None:
+            continue
+        values = [values_of[name] for name in stage.inputs]
+        masks = list(dict.fromkeys(visibility_of[name] for name in stage.inputs))
+        if len(values) > 1:  # A merge has a value only where both of its stages do.
+            values_of[stage.name] = add([stage.layer], *values)
+            visibility_of[stage.name] = add([Merge("min", 1)], *masks) if len(masks) > 1 else masks[0]
+        else:
+            values_of[stage.name] = add(_in_place_of(stage.layer, stage), *values, *masks)
+            visibility_of[stage.name] = add(_for_visibility(stage.layer, stage, is_opacity), *masks)
+    visibility = visibility_of[network.output]
+    output = add([Hide(math.nan)], values_of[network.output], visibility)
+    return Rewritten(Network(tuple(nodes), output), visibility)
+
+
+def _in_place_of(layer: Layer, stage: Stage) -> list[Layer]:
+    """Return layers that do what this one does, on values that have their visibility beside them."""
+    if blur := layer.as_blur():
+        on_each_map, weight_sum = blur
+        return [Premultiply(), on_each_map, Unpremultiply(weight_sum)]
+    if skipping := layer.skipping():
+        replacement, skipped_value = skipping
+        return [Hide(skipped_value), replacement]
+    if stage.window is None or stage.window.extent == (1, 1):
+        return [Hide(math.nan), layer]  # NaN also stays out of a threshold's mean.
+    rows, columns = stage.window.extent
+    return [Fill((rows // 2, columns // 2)), layer]
+
+
+def _for_visibility(layer: Layer, stage: Stage, is_opacity: bool) -> list[Layer]:
+    """Return the layers that take the visibility from a layer's input to its output."""
+    if is_opacity and (blur := layer.as_blur()):
+        on_each_map, weight_sum = blur
+        return [on_each_map, Rescale(np.array([1 / weight_sum]), np.zeros(1))]
+    placement = layer.placement(stage.input_shape)
+    if stage.shape[1:] != stage.input_shape[1:] or placement.step != (1, 1):
+        return [Resize((stage.shape[1], stage.shape[2]), "nearest", placement)]
+    return []

@@ -68,7 +68,7 @@ def _for_measurement(picture: Picture, values: Values, divide_by: float | None, 
     bands, is_tiff = picture.measurement.bands, target.format == "tif"
     dtype, ones = picture.samples.dtype.newbyteorder("="), (1.0,) * len(bands)
     nodata: float | None
-    if values == Values.BINARY and not (target.format == "npy" and picture.may_miss_pixels()):
+    if values == Values.BINARY and not (target.format == "npy" and picture.may_have_missing_pixels()):
         # A later frame of floats may have NaN where this one has none.
         needs_nodata = is_tiff and (picture.channels.nodata is not None or dtype.kind == "f")
         nodata = BINARY_NODATA if needs_nodata else None
@@ -78,7 +78,7 @@ def _for_measurement(picture: Picture, values: Values, divide_by: float | None, 
         if target.format not in ("tif", "npy"):
             raise ConvtoolError("its result needs float32 to hold its values in their units; write .tif")
         gain = 255 if values == Values.BINARY else divide_by or 1
-        nodata = math.nan if is_tiff and picture.may_miss_pixels() else None
+        nodata = math.nan if is_tiff and picture.may_have_missing_pixels() else None
         return Storage(FLOAT, 1, divide_by, (gain,) * len(bands), nodata, keeps_scale=False)
 
     dtype = BYTE if dtype.kind == "b" else dtype
@@ -97,7 +97,7 @@ def _keeps_type(picture: Picture, values: Values, divide_by: float | None, targe
     bands = picture.measurement.bands
     if values < Values.SAME_RANGE_OR_ZERO or target.loses_digits:
         return False
-    if target.format == "npy" and picture.may_miss_pixels():
+    if target.format == "npy" and picture.may_have_missing_pixels():
         return False  # An array has only NaN to mark a missing pixel.
     if values == Values.SAME_RANGE_OR_ZERO and picture.channels.nodata == 0:
         return False
@@ -112,7 +112,7 @@ def _for_picture(picture: Picture, values: Values, divide_by: float | None, targ
     count, white = picture.samples.shape[1], picture.full_scale
     divide_by = divide_by or white
     if target.loses_digits:
-        nodata = math.nan if target.format == "tif" and picture.may_miss_pixels() else None
+        nodata = math.nan if target.format == "tif" and picture.may_have_missing_pixels() else None
         return Storage(FLOAT, 1, divide_by, (divide_by,) * count, nodata, keeps_scale=False)
     dtype, full_scale = _picture_type(picture, target.format)
     if values == Values.SAME_RANGE and dtype.itemsize > 2:

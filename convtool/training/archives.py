@@ -105,7 +105,7 @@ def _read(file: TensorFile, name: str) -> np.ndarray:
     with parsing("npz"), np.load(file.path, allow_pickle=False) as archive:
         size = archive.zip.getinfo(f"{name}.npy").file_size
         limits.check(
-            f"the size of {name} in bytes", max(size, math.prod(file.shapes[name])), limits.SAMPLE_BYTES
+            f"the size of {name} in bytes", max(size, math.prod(file.shapes[name])), limits.DATASET_BYTES
         )
         return np.asarray(archive[name])
 

@@ -154,8 +154,8 @@ def _singles(
 
 
 def _grouped(singles: Iterator[Group]) -> Iterator[Group]:
-    for _, alike in groupby(singles, lambda each: loading.stacking_key(each.picture)):
+    for _, alike in groupby(singles, lambda each: loading.batch_key(each.picture)):
         for first in alike:
             others = islice(alike, GROUP_BYTES // first.picture.samples.nbytes)  # noqa: B031
             pictures, labels, names = zip(first, *others, strict=True)
-            yield Group(loading.stack(pictures), np.concatenate(labels), [name for (name,) in names])
+            yield Group(loading.join_batch(pictures), np.concatenate(labels), [name for (name,) in names])

@@ -87,15 +87,15 @@ def _require_one_order(names: Sequence[str], numbers: Sequence[str]) -> None:
 
 
 def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Workers) -> Evaluation:
-    if not model.is_flat(model.final_name()):
+    if not model.network.is_flat(model.network.output):
         raise ConvtoolError("the model gives maps, not one class; to judge it on marked pixels, add --masks")
     if isinstance(data, Archive) and not isinstance(model, SavedModel):
         data.require_known_scale(reading)
-    is_sigmoid = model.is_sigmoid(model.final_name())
+    is_sigmoid = model.network.gives_probabilities(model.network.output)
 
     def judge(group: Group) -> list[tuple[Group, np.ndarray]]:
         with about(group.names[0]):
-            largest = model.check(*reading.loading.form_after(form_of(group.picture)))
+            largest = model.largest_stage_bytes(reading.loading.form_after(form_of(group.picture)))
             judged = []
             for part in group.cut(1 + STRIP_BYTES // largest):
                 scores = result_of(model, part.picture, reading, SERIAL).whole().to_array()
@@ -129,8 +129,7 @@ def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Worker
 
 def result_of(model: Model, picture: Picture, reading: Reading, workers: Workers) -> Result:
     """Prepare a picture and run the model on it, by the same calls as `run`."""
-    (result,) = model.evaluate(to_maps(picture, reading.loading, workers), [model.final_name()])
-    return result
+    return model.result(to_maps(picture, reading.loading, workers))
 
 
 def _probabilities(scores: np.ndarray, is_sigmoid: bool) -> np.ndarray:

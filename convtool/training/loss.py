@@ -1,16 +1,17 @@
-"""Cross-entropy, with each class weighed so that all count alike."""
+"""What training minimises."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from convtool.arithmetic.pointwise import softmax
 
-LEAST_CHANCE = 1e-12  # smaller gradients would become subnormal, which is slow
+LEAST_PROBABILITY = 1e-12  # Smaller gradients would become subnormal, which is slow.
 
 
-class Score(NamedTuple):
-    """Sums over some samples."""
+class Totals(NamedTuple):
+    """Sums over some samples, from which their mean loss and their accuracy follow."""
 
     loss: float
     weight: float
@@ -18,26 +19,38 @@ class Score(NamedTuple):
     marked: int
 
 
-def class_weights(labels: np.ndarray, classes: int) -> np.ndarray:
-    """They average 1 for a sample. One more, of 0, stands last, where an unmarked pixel's label points."""
-    counts = np.bincount(labels[labels >= 0], minlength=classes)
-    return np.append(len(labels) / classes / np.maximum(counts, 1), 0).astype(np.float32)
+class Loss(Protocol):
+    def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[Totals, np.ndarray]:
+        """Judge a network's outputs. Also return the gradient of the summed loss at them."""
 
 
-def cross_entropy(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[Score, np.ndarray]:
-    """Of scores before softmax, (N, K) or (N, K, h, w). Also gives the summed loss's gradient at them."""
-    if scores.shape[1] == 1:  # a sigmoid is a softmax against 0
-        score, gradient = cross_entropy(np.concatenate([np.zeros_like(scores), scores], 1), labels, weights)
-        return score, gradient[:, 1:]
-    is_true = labels[:, None] == np.arange(scores.shape[1]).reshape(-1, *[1] * (labels.ndim - 1))
-    shifted, weight = scores - scores.max(1, keepdims=True), weights[labels]
-    losses = np.log(np.exp(shifted).sum(1)) - (shifted * is_true).sum(1)
-    gradient = (softmax(shifted).clip(LEAST_CHANCE) - is_true) * weight[:, None]
-    right, count = (np.count_nonzero(each) for each in (scores.argmax(1) == labels, weight))
-    return Score(float((losses * weight).sum()), float(weight.sum()), int(right), int(count)), gradient
+class CrossEntropy(NamedTuple):
+    """The loss of scores before their softmax, (N, K) or (N, K, h, w), against the numbers of the classes."""
+
+    class_weights: np.ndarray
+    """A weight for each class, and then a 0. An unmarked pixel's label is -1, and so picks that 0."""
+
+    @classmethod
+    def balanced(cls, labels: np.ndarray, classes: int) -> "CrossEntropy":
+        """Weigh the classes so that all count alike. The weight of a sample is 1 on average."""
+        counts = np.bincount(labels[labels >= 0], minlength=classes)
+        return cls(np.append(len(labels) / classes / np.maximum(counts, 1), 0).astype(np.float32))
+
+    def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[Totals, np.ndarray]:
+        if outputs.shape[1] == 1:  # A sigmoid is a softmax against a score of 0.
+            totals, gradient = self(np.concatenate([np.zeros_like(outputs), outputs], 1), targets)
+            return totals, gradient[:, 1:]
+        is_target = targets[:, None] == np.arange(outputs.shape[1]).reshape(-1, *[1] * (targets.ndim - 1))
+        weights = self.class_weights[targets]
+        shifted = outputs - outputs.max(1, keepdims=True)
+        losses = np.log(np.exp(shifted).sum(1)) - (shifted * is_target).sum(1)
+        gradient = (softmax(shifted).clip(LEAST_PROBABILITY) - is_target) * weights[:, None]
+        right = int(np.count_nonzero(outputs.argmax(1) == targets))
+        marked = int(np.count_nonzero(weights))
+        return Totals(float((losses * weights).sum()), float(weights.sum()), right, marked), gradient
 
 
-def means(scores: list[Score]) -> tuple[float, float]:
-    """The loss and the accuracy."""
-    total = Score(*map(sum, zip(*scores, strict=True)))
-    return total.loss / total.weight, total.right / total.marked
+def loss_and_accuracy(parts: Sequence[Totals]) -> tuple[float, float]:
+    """Return the mean loss and the accuracy over all these parts."""
+    totals = Totals(*map(sum, zip(*parts, strict=True)))
+    return totals.loss / totals.weight, totals.right / totals.marked

@@ -74,20 +74,20 @@ def _require_black_at_0(masks: Sequence[Mask]) -> None:
 def _doubt(classes: Sequence[int], found: Sequence[int], outputs: int, masks: Sequence[Mask]) -> str:
     """Say why the classes do not suit the network, and how `--unmarked` would change them."""
     count, names = len(classes), listing(label_names(classes))
-    cures = [f"end the network in `conv:{count},1`"] if count > 1 else ["mark another"]
+    remedies = [f"end the network in `conv:{count},1`"] if count > 1 else ["mark another"]
     if 0 in classes and count > 2:
-        cures.append("pass --unmarked 0 if 0 marks nothing")
+        remedies.append("pass --unmarked 0 if 0 marks nothing")
     if 255 in classes and count > 2:
-        cures.append("pass --unmarked 255 if 255 is void")
+        remedies.append("pass --unmarked 255 if 255 is void")
     left_out = label_names([label for label in found if label not in classes])
     if left_out or (count == 1 and not all(mask.places.all() for mask in masks)):
         what = " and ".join(left_out) or "the transparent or nodata pixels"
-        cures.append(f"pass --unmarked none to learn {what} too")
+        remedies.append(f"pass --unmarked none to learn {what} too")
     if count == 1:
-        return f"the masks have only one class, {names}; {', or '.join(cures)}"
+        return f"the masks have only one class, {names}; {', or '.join(remedies)}"
     return (
         f"the masks have {count} classes ({names}), but the network gives {outputs} "
-        f"output{'s' * (outputs != 1)}; {', or '.join(cures)}"
+        f"output{'s' * (outputs != 1)}; {', or '.join(remedies)}"
     )
 
 
@@ -141,8 +141,8 @@ class Matching:
         labels = self.labels(outputs)
         if strangers := sorted(found - self.unmarked - set(labels)):
             is_white_or_black = strangers[0] in (0, 255)
-            cure = f", or pass --unmarked {strangers[0]} if it marks nothing" * is_white_or_black
+            advice = f", or pass --unmarked {strangers[0]} if it marks nothing" * is_white_or_black
             raise ConvtoolError(
                 f"the model has no class {listing(label_names(strangers))}, only "
-                f"{listing(label_names(labels))}; give --labels a file with each output's label{cure}"
+                f"{listing(label_names(labels))}; give --labels a file with each output's label{advice}"
             )

@@ -1,68 +1,85 @@
 """Where the weights start, and Adam, which moves them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from convtool.arithmetic.pointwise import read_only
+from convtool.layers.layer import Parameters
 from convtool.network.network import Network
+from convtool.terms import Shape
 
-Parameters = Mapping[str, np.ndarray]
-MOMENTUM, MEMORY, EPSILON = 0.9, 0.99, 1e-8
-WARM_UP = 0.15  # of the steps
-WIDE_INPUTS = 256  # a unit with more moves further for the same step in each weight, so its steps are smaller
-BLOCK = 1 << 15  # weights to update at once, which then stay in cache
-
-
-def initialised(network: Network, learned: Sequence[str], chance: np.random.Generator) -> Network:
-    """As He and others do, so that the signal keeps its size through ReLUs. The last layer starts smaller,
-    so that no class starts ahead; and so does the first, so that what it learns shows through the noise."""
-    values = {}
-    for name in learned:
-        parameters = network[network.names.index(name)].parameters()
-        weight = parameters["weight"]
-        spread = math.sqrt((0.2 if name in (learned[0], learned[-1]) else 2) / weight[0].size)
-        values[f"{name}.weight"] = chance.standard_normal(weight.shape, np.float32) * np.float32(spread)
-        if "bias" in parameters:
-            values[f"{name}.bias"] = np.zeros(len(weight), np.float32)
-    return network.with_parameters(values)
+BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
+HE_GAIN = 2
+OUTER_GAIN = 0.2
+# Wide layers learn more slowly. With n inputs, more than this many, the rate is multiplied by 256/n.
+WIDE_INPUTS = 256
+BLOCK = 1 << 15  # So many weights are updated at once, which then stay in cache.
+BLOCKS_PER_TASK, MOST_TASKS = 4, 8
+# A dead unit's gradient is this instead of 0, so that its moments never become subnormal, which is slow.
+LEAST_GRADIENT = np.float32(1e-15)
 
 
-def schedule(progress: float) -> float:
-    """The share of the peak rate: straight up, and then straight down to nothing."""
-    return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+class HeInitialiser(NamedTuple):
+    """Normal weights whose variance is `gain` over a unit's number of inputs, and biases of 0."""
+
+    rng: np.random.Generator
+    gain: float
+
+    def weight_and_bias(self, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+        deviation = np.float32(math.sqrt(self.gain / math.prod(shape[1:])))
+        return self.rng.standard_normal(shape, np.float32) * deviation, np.zeros(shape[0], np.float32)
+
+
+def initialised(network: Network, shape: Shape, learned: Sequence[str], rng: np.random.Generator) -> Network:
+    """Give the learned layers weights that keep the size of the signal through ReLUs.
+
+    The last layer starts smaller, so that no class starts ahead. So does the first, so that what it learns
+    shows through the noise.
+    """
+    layers = {}
+    for stage in network.stages(shape):
+        if stage.name in learned and stage.layer:
+            gain = OUTER_GAIN if stage.name in (learned[0], learned[-1]) else HE_GAIN
+            layers[stage.name] = stage.layer.initialised(stage.input_shape, HeInitialiser(rng, gain))
+    return network.with_layers(layers)
 
 
 class Adam:
     def __init__(self, parameters: Parameters) -> None:
-        self.values, self.steps = dict(parameters), 0
-        self.moments = {name: np.zeros((2, value.size), np.float32) for name, value in parameters.items()}
-        self.blocks = [
+        self.parameters = dict(parameters)
+        self.steps = 0
+        self._moments = {name: np.zeros((2, value.size), np.float32) for name, value in parameters.items()}
+        blocks = [
             (name, slice(first, first + BLOCK))
             for name, value in parameters.items()
             for first in range(0, value.size, BLOCK)
         ]
+        weights = sum(value.size for value in parameters.values())
+        count = min(MOST_TASKS, math.ceil(weights / (BLOCKS_PER_TASK * BLOCK)))
+        self._tasks = [blocks[first::count] for first in range(count)]
 
-    def step(self, gradients: Sequence[Parameters], rate: float, spread: Callable[..., object]) -> Parameters:
-        """New values, from the sum of these gradients. `spread` calls a function on each item of a list."""
+    def step(
+        self, gradients: Sequence[Parameters], rate: float, run_all: Callable[..., object]
+    ) -> Parameters:
+        """Move the parameters by the sum of these gradients. `run_all` calls a function on each of a list."""
         self.steps += 1
-        new = {name: np.empty(value.shape, np.float32) for name, value in self.values.items()}
-        parts = {name: [each[name].ravel() for each in gradients] for name in new}
-        rate *= math.sqrt(1 - MEMORY**self.steps) / (1 - MOMENTUM**self.steps)
+        new = {name: np.empty(value.shape, np.float32) for name, value in self.parameters.items()}
+        terms = {name: [gradient[name].ravel() for gradient in gradients] for name in new}
+        rate *= math.sqrt(1 - BETA_2**self.steps) / (1 - BETA_1**self.steps)
 
         def update(blocks: list[tuple[str, slice]]) -> None:
             for name, block in blocks:
-                # It starts off zero so that a dead unit's moments never become subnormal, which is slow.
-                gradient = sum((part[block] for part in parts[name]), np.float32(1e-15))
-                mean, square = self.moments[name][:, block]
-                mean += (1 - MOMENTUM) * (gradient - mean)
-                square += (1 - MEMORY) * (gradient * gradient - square)
-                own_rate = rate * min(1, WIDE_INPUTS * len(new[name]) / new[name].size)
+                gradient = sum((term[block] for term in terms[name]), LEAST_GRADIENT)
+                mean, square = self._moments[name][:, block]
+                mean += (1 - BETA_1) * (gradient - mean)
+                square += (1 - BETA_2) * (gradient * gradient - square)
+                own_rate = rate * min(1, WIDE_INPUTS / math.prod(new[name].shape[1:]))
                 change = own_rate * mean / (np.sqrt(square) + EPSILON)
-                np.subtract(self.values[name].ravel()[block], change, out=new[name].ravel()[block])
+                np.subtract(self.parameters[name].ravel()[block], change, out=new[name].ravel()[block])
 
-        shares = min(8, math.ceil(sum(value.size for value in new.values()) / (4 * BLOCK)))
-        spread(update, [self.blocks[first::shares] for first in range(shares)])
-        self.values = {name: read_only(value) for name, value in new.items()}
-        return self.values
+        run_all(update, self._tasks)
+        self.parameters = {name: read_only(value) for name, value in new.items()}
+        return self.parameters

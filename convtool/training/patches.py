@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from convtool.arithmetic.windows import covering
+from convtool.arithmetic.windows import windows_covering
 from convtool.engine.maps import Maps, byte_count
-from convtool.engine.result import Result
-from convtool.layers.layer import PIXEL
+from convtool.layers.window import PIXEL
 from convtool.network.network import Network
 from convtool.terms import Shape
 from convtool.training.mask_placing import classes_on_maps
@@ -32,10 +31,10 @@ class Patching(NamedTuple):
 
 def patching_for(network: Network, smallest: Shape) -> Patching:
     """For the layers that are trained, and the smallest maps that they will get."""
-    stages = list(network.stages(smallest))
+    stages = network.stages(smallest)
     jump, padding = np.ones(2, int), np.zeros(2, int)
-    for layer, stage in zip(network, stages, strict=True):
-        window = layer.window(stage.input) or PIXEL
+    for stage in stages:
+        window = stage.window or PIXEL
         padding += np.max(window.pads, 1) * jump
         jump = jump * window.stride
     margin, field = np.ceil(padding / jump).astype(int), np.array(stages[-1].field.size)
@@ -54,16 +53,16 @@ def patches_of(
     maps: Maps,
     patching: Patching,
     share: float,
-    chance: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Samples:
     """Cut patches around the marks of one image, whose (H, W) `classes` count from 0 or are UNMARKED.
 
     `share` is how much of all the samples each class of this image may give.
     """
-    whole = Result(maps, patching.network)
+    whole = patching.network.output_form(maps.form)
     labels = classes_on_maps(classes, whole.channels.placement, whole.shape[1:])
     most = min(MOST_PIXELS // math.isqrt(math.prod(patching.core)), MOST_BYTES // byte_count(patching.shape))
-    cores = _marked_cores(labels, patching.core, math.ceil(most * share), chance)
+    cores = _marked_cores(labels, patching.core, math.ceil(most * share), rng)
     last = (np.array(maps.shape[1:]) - patching.shape[1:]) // patching.jump
     corners = np.clip(cores - patching.margin, 0, last)
     own = sliding_window_view(labels, patching.outputs)[*corners.T]
@@ -75,15 +74,15 @@ def patches_of(
     return Samples(values[usable], own[usable])
 
 
-def _marked_cores(labels: np.ndarray, core: Shape, most: int, chance: np.random.Generator) -> np.ndarray:
+def _marked_cores(labels: np.ndarray, core: Shape, most: int, rng: np.random.Generator) -> np.ndarray:
     """The top left corners, (N, 2), of up to `most` cores for each class."""
     height, width = (math.ceil(length / side) for length, side in zip(labels.shape, core, strict=True))
     ragged = (0, height * core[0] - labels.shape[0]), (0, width * core[1] - labels.shape[1])
     padded = np.pad(labels, ragged, constant_values=UNMARKED)
     is_chosen = np.zeros(height * width, bool)
     for each in range(labels.max() + 1):
-        cores = np.flatnonzero(covering(padded == each, (core[0], core[1]), (core[0], core[1])))
-        is_chosen[chance.choice(cores, min(most, len(cores)), replace=False)] = True
+        cores = np.flatnonzero(windows_covering(padded == each, (core[0], core[1]), (core[0], core[1])))
+        is_chosen[rng.choice(cores, min(most, len(cores)), replace=False)] = True
     return np.asarray(np.argwhere(is_chosen.reshape(height, width)) * core)
 
 

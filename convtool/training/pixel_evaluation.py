@@ -23,7 +23,7 @@ BINS = BELOW_0, AT_0, UP_TO_HALF, UP_TO_1, ABOVE_1 = range(5)
 
 def evaluate_pixels(model: Model, images: MaskedImages, unmarked: str | None, workers: Workers) -> Evaluation:
     """Compare each marked pixel with the answer that lies on it. `unmarked` is the option of that name."""
-    if model.is_flat(model.final_name()):
+    if model.network.is_flat(model.network.output):
         raise ConvtoolError("the model gives one class for an image, not maps; leave out --masks")
     matching, map_count = Matching(model, unmarked), 0
     answers: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((), np.int64))
@@ -39,7 +39,7 @@ def evaluate_pixels(model: Model, images: MaskedImages, unmarked: str | None, wo
     if not answers.keys() - matching.unmarked:
         raise images.nothing_marked()
     if map_count == 1:
-        answers = _as_two_classes(answers, model.is_sigmoid(model.final_name()))
+        answers = _as_two_classes(answers, model.network.gives_probabilities(model.network.output))
     outputs = max(2, map_count)
     confusion = np.zeros((outputs, outputs), np.int64)
     with about(images.masks):

@@ -8,7 +8,6 @@ import numpy as np
 
 from convtool import limits
 from convtool.channels import Channels, Form
-from convtool.engine.applying import apply_all
 from convtool.engine.maps import STRIP_BYTES, byte_count, from_array
 from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError
@@ -17,7 +16,8 @@ from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.files.preparing import Loading
 from convtool.network.network import Network
-from convtool.terms import dimensions
+from convtool.network.running import output_of
+from convtool.terms import Shape, dimensions
 from convtool.training.data import Data, Group, Reading
 
 UNMARKED = -1
@@ -31,6 +31,21 @@ class Samples(NamedTuple):
 
     def floats(self, items: np.ndarray | slice) -> np.ndarray:
         return np.asarray(np.divide(self.values[items], self.divisor, dtype=np.float32))
+
+
+class Subset(NamedTuple):
+    """Some of the samples, without a copy of them."""
+
+    samples: Samples
+    items: np.ndarray
+
+    @classmethod
+    def all_of(cls, samples: Samples) -> "Subset":
+        return cls(samples, np.arange(len(samples.labels)))
+
+    @property
+    def sample_shape(self) -> Shape:
+        return self.samples.values.shape[1:]
 
 
 class Stored(NamedTuple):
@@ -69,10 +84,10 @@ def load_samples(data: Data, reading: Reading, workers: Workers) -> tuple[Sample
         if piece.form.shape != (first := pieces[0]).form.shape:
             sizes_differ = piece.form.shape[1:] != first.form.shape[1:]
             one, other = (dimensions(each.form.shape[sizes_differ:]) for each in (first, piece))
-            cure = "pass --resize, as in --resize 64" if sizes_differ else "all must have the same channels"
-            raise ConvtoolError(f"{first.name} is {one}, but {piece.name} is {other}; {cure}")
+            advice = "pass --resize, as in --resize 64" if sizes_differ else "all must have the same channels"
+            raise ConvtoolError(f"{first.name} is {one}, but {piece.name} is {other}; {advice}")
         size += piece.samples.values.nbytes
-        limits.check("the size of the samples in bytes", size, limits.SAMPLE_BYTES, SMALLER)
+        limits.check("the size of the samples in bytes", size, limits.DATASET_BYTES, SMALLER)
     if not size:
         raise ConvtoolError(f"{data.path} has no image that can be used")
     form = max((piece.form for piece in pieces), key=lambda form: not form.channels.equal_planes)
@@ -91,7 +106,7 @@ def _prepared(group: Group, how: Loading, total: int) -> _Piece:
     is_compact = _is_only_divided(picture, how)
     if how.resize:  # Without it, images of mixed sizes have a better error of their own.
         size = total * planes * math.prod(form.shape[1:]) * (picture.samples.itemsize if is_compact else 4)
-        limits.check("the size of the samples in bytes", size, limits.SAMPLE_BYTES, SMALLER)
+        limits.check("the size of the samples in bytes", size, limits.DATASET_BYTES, SMALLER)
     if is_compact:
         samples = Samples(picture.samples[:, :planes], group.labels, picture.full_scale)
         return _Piece(samples, form, group.names[0], Stored.of(picture))
@@ -127,7 +142,7 @@ def joined(parts: list[Samples]) -> Samples:
     dtype, divisor = (parts[0].values.dtype, parts[0].divisor) if alike else (np.dtype(np.float32), 1)
     shape = (len(labels), *max(part.values.shape[1:] for part in parts))
     limits.check(
-        "the size of the samples in bytes", math.prod(shape) * dtype.itemsize, limits.SAMPLE_BYTES, SMALLER
+        "the size of the samples in bytes", math.prod(shape) * dtype.itemsize, limits.DATASET_BYTES, SMALLER
     )
     values, stop = np.empty(shape, dtype), len(labels)
     while parts:
@@ -139,17 +154,17 @@ def joined(parts: list[Samples]) -> Samples:
 
 def through(front: Network, samples: Samples, channels: Channels, workers: Workers) -> Samples:
     """What the fixed layers make of them."""
-    if not front:
+    if not front.nodes:
         return samples
     shapes = [stage.shape for stage in front.stages(samples.values.shape[1:])]
-    size, cure = len(samples.labels) * byte_count(shapes[-1]), f"put a pool after {front.names[-1]}"
-    limits.check(f"the size in bytes of the maps of {front.names[-1]}", size, limits.SAMPLE_BYTES, cure)
+    size, advice = len(samples.labels) * byte_count(shapes[-1]), f"put a pool after {front.output}"
+    limits.check(f"the size in bytes of the maps of {front.output}", size, limits.DATASET_BYTES, advice)
     values = np.empty((len(samples.labels), *shapes[-1]), np.float32)
     step = 1 + STRIP_BYTES // max(map(byte_count, shapes))
 
     def work(first: int) -> None:
         items = slice(first, first + step)
-        maps = apply_all(front, from_array(samples.floats(items), SERIAL, channels))
+        maps = output_of(front, from_array(samples.floats(items), SERIAL, channels))
         values[items] = maps.to_array().reshape(-1, *shapes[-1])
 
     workers.run(work, range(0, len(values), step))

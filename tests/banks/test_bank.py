@@ -11,7 +11,7 @@ import convtool
 from convtool.banks.bank import from_array, join
 from convtool.banks.catalogue import CATALOGUE
 from convtool.banks.named import named_bank
-from convtool.banks.random import Draws
+from convtool.banks.random import UniformInitialiser
 
 
 def weights(name, *items):
@@ -165,7 +165,7 @@ def test_a_plain_npz_brings_its_bias(cli):
 
 @pytest.mark.parametrize("seed", [0, 23455, 2**32 - 1])
 def test_random_weights_are_numpys(seed):
-    ours, numpys = Draws(seed), np.random.RandomState(seed)
+    ours, numpys = UniformInitialiser(seed), np.random.RandomState(seed)
     for shape in [(2, 3, 9, 9), (7, 20_000), (1, 1)]:
         for drawn, expected in zip(ours.layer(shape), reference.draw(numpys, *shape), strict=True):
             np.testing.assert_array_equal(drawn, expected.astype(np.float32))

@@ -143,7 +143,7 @@ def test_mistakes_are_caught_before_any_work(cli, net, words):
 def test_fuzz(monkeypatch):
     monkeypatch.setattr(limits, "WEIGHTS", 100_000)
     monkeypatch.setattr(limits, "RESULT_VALUES", 100_000)
-    chance, outcomes = random.Random(0), set()
+    rng, outcomes = random.Random(0), set()
     seeds = [
         LECTURE,
         "conv:gabor,angles=2,mode=same abs pool:global,method=mean flatten",
@@ -164,12 +164,9 @@ def test_fuzz(monkeypatch):
         ",padding=3",
     ]
     for _ in range(4000):
-        text = mutated(chance.choice(seeds), pieces, chance, edits=3, repeats=1, cut=4)
+        text = mutated(rng.choice(seeds), pieces, rng, edits=3, repeats=1, cut=4)
         try:
-            network, _ = read_network(text, 0)
-            (result,) = network.evaluate(
-                from_array(np.ones((1, 1, 12, 12), np.float32), SERIAL), network.names()[-1:]
-            )
+            result = read_network(text, 0).result(from_array(np.ones((1, 1, 12, 12), np.float32), SERIAL))
             assert result.whole().to_array().size == np.prod(result.shape)
             outcomes.add("network")
         except ConvtoolError as error:

@@ -206,7 +206,7 @@ def test_format_1_still_opens():
 def test_a_fuzzed_record_gives_maps_or_a_clean_error():
     with Image.open(DATA / "grid_v1.png") as image:
         original, levels = dict(image.text), np.asarray(image)
-    chance, outcomes = random.Random(1), set()
+    rng, outcomes = random.Random(1), set()
     odd = [
         None,
         True,
@@ -229,14 +229,14 @@ def test_a_fuzzed_record_gives_maps_or_a_clean_error():
         ["nan"],
     ]
     for _ in range(1500):
-        texts, key = dict(original), chance.choice(list(original))
-        if chance.random() < 0.6:
+        texts, key = dict(original), rng.choice(list(original))
+        if rng.random() < 0.6:
             record = json.loads(texts[key])
-            texts[key] = json.dumps(record | {chance.choice(list(record)): chance.choice(odd)})
+            texts[key] = json.dumps(record | {rng.choice(list(record)): rng.choice(odd)})
         else:
-            at = chance.randrange(len(texts[key]))
+            at = rng.randrange(len(texts[key]))
             texts[key] = (
-                texts[key][:at] + chance.choice(["", "9", "-", "[" * 3000, "e9", '"']) + texts[key][at + 1 :]
+                texts[key][:at] + rng.choice(["", "9", "-", "[" * 3000, "e9", '"']) + texts[key][at + 1 :]
             )
         info = PngImagePlugin.PngInfo()
         for key, text in texts.items():

@@ -12,7 +12,8 @@ from convtool.files.atomic import atomic_write
 def test_a_failed_write_loses_nothing(cli, output):
     photo("a.png", (300, 300))
     Path(output).write_bytes(b"earlier")
-    done = cli.shell(f"ulimit -f 8; convtool filter a.png -f -o {output}", status=1)
+    # The limit would also cut any bytecode that Python wrote, and so break later runs.
+    done = cli.shell(f"ulimit -f 8; PYTHONDONTWRITEBYTECODE=1 convtool filter a.png -f -o {output}", status=1)
     assert done.stderr == f"convtool: a.png: cannot write {output}: file too large\n".encode()
     assert (sorted(os.listdir()), Path(output).read_bytes()) == (["a.png", output], b"earlier")
 

@@ -16,7 +16,7 @@ from convtool.cli.commands import run_command
 from convtool.files.encoders import tiff
 
 PHOTOS = DATA / "cases" / "photos"
-SHOOTING, GPS, INTEROPERABILITY, DATE_TAKEN = 0x8769, 0x8825, 0xA005, 36867
+EXIF_IFD, GPS, INTEROPERABILITY, DATE_TAKEN = 0x8769, 0x8825, 0xA005, 36867
 IPTC = b"\x1c\x02\x78\x00\x07PRIVATE"
 ORANGE = (200, 100, 50)
 
@@ -69,7 +69,7 @@ def test_cmyk_is_converted_by_its_profile(kind):
 def test_adobe_rgb_that_only_exif_names(kind):
     with Image.open(PHOTOS / "adobe_by_exif.jpg") as image:
         exif = image.getexif()
-        exif.get_ifd(SHOOTING)[INTEROPERABILITY] = exif.get_ifd(INTEROPERABILITY)
+        exif.get_ifd(EXIF_IFD)[INTEROPERABILITY] = exif.get_ifd(INTEROPERABILITY)
         exif[315] = "PRIVATE"
         Image.new("RGB", (16, 16), ORANGE).save("in.png", exif=exif)
     # These are the orange's values in sRGB, by the matrices and curves of the two standards.
@@ -119,7 +119,7 @@ def test_kept_exif_describes_the_upright_picture():
     with Image.open(apply(PHOTOS / "rot.jpg", "x.jpg", "--keep-metadata")) as image:
         exif = image.getexif()
         assert (image.size, exif[282], exif[283], exif.get(274)) == ((60, 90), 150, 300, None)
-        assert (exif.get_ifd(SHOOTING)[40962], exif.get_ifd(SHOOTING)[40963]) == (60, 90)
+        assert (exif.get_ifd(EXIF_IFD)[40962], exif.get_ifd(EXIF_IFD)[40963]) == (60, 90)
         assert exif.get_ifd(GPS) == {1: "N"}
 
 
@@ -151,16 +151,16 @@ def test_iptc_goes_from_format_to_format_without_photoshops_thumbnail():
 def test_the_shooting_date_goes_into_and_out_of_a_tiff(monkeypatch, classic_bytes):
     monkeypatch.setattr(tiff, "CLASSIC_BYTES", classic_bytes)
     exif = Image.Exif()
-    exif.update({272: "Model", SHOOTING: {DATE_TAKEN: "2020:01:02 03:04:05"}, GPS: {1: "S"}})
+    exif.update({272: "Model", EXIF_IFD: {DATE_TAKEN: "2020:01:02 03:04:05"}, GPS: {1: "S"}})
     Image.fromarray(pixels(CAT)).save("in.jpg", exif=exif)
     path = "in.jpg"
     for out in ("a.tif", "b.tif", "c.jpg"):
         assert b"2020:01" not in Path(apply(path, f"plain_{out}")).read_bytes()
         with Image.open(path := apply(path, out, "--keep-metadata")) as image:
             kept = image.getexif()
-            assert (kept[272], kept.get_ifd(SHOOTING), kept.get_ifd(GPS)) == (
+            assert (kept[272], kept.get_ifd(EXIF_IFD), kept.get_ifd(GPS)) == (
                 "Model",
-                exif[SHOOTING],
+                exif[EXIF_IFD],
                 exif[GPS],
             )
     np.testing.assert_array_equal(tifffile.imread("b.tif"), pixels("in.jpg"))
@@ -190,7 +190,7 @@ def test_an_array_keeps_its_type_and_numbers(cli):
 @pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
 def test_no_preview_of_the_unfiltered_picture_is_kept(kind):
     exif = Image.Exif()
-    exif[SHOOTING] = {DATE_TAKEN: "2020:01:02 03:04:05", 37500: b"Nikon\0 PREVIEW"}
+    exif[EXIF_IFD] = {DATE_TAKEN: "2020:01:02 03:04:05", 37500: b"Nikon\0 PREVIEW"}
     xmp = b'<x GImage:Data="PREVIEW"><xmp:Thumbnails>PREVIEW</xmp:Thumbnails></x>'
     Image.new("RGB", (9, 6)).save("in.jpg", exif=exif, xmp=xmp)
     content = Path(apply("in.jpg", f"x.{kind}", "--keep-metadata")).read_bytes()

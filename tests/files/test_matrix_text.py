@@ -132,7 +132,7 @@ def test_doubt_is_named(text, words):
 
 
 def test_fuzz():
-    chance, seeds = random.Random(0), [case["text"] for case in CASES] + ROWS
+    rng, seeds = random.Random(0), [case["text"] for case in CASES] + ROWS
     pieces = [
         *"[]{}(),;:/*\"'\t\n #%-.ex0\uff19²",
         "1e999",
@@ -146,9 +146,9 @@ def test_fuzz():
     ]
     outcomes = set()
     for _ in range(20_000):
-        text = mutated(chance.choice(seeds), pieces, chance, edits=4, repeats=2, cut=3)
+        text = mutated(rng.choice(seeds), pieces, rng, edits=4, repeats=2, cut=3)
         try:
-            arrays = parse_matrices(text, chance.choice(["", "csv", "con"])).arrays
+            arrays = parse_matrices(text, rng.choice(["", "csv", "con"])).arrays
             assert arrays and all(
                 each.size and each.ndim in (2, 3) and np.isfinite(each).all() for each in arrays
             ), text

@@ -7,7 +7,7 @@ import tifffile
 from conftest import photo
 from PIL import Image
 
-from convtool.files.stamp import PLACES, Stamp, is_our_output, read_stamp, stamped
+from convtool.files.stamp import STAMP_SLOTS, Stamp, is_our_output, read_stamp, stamped
 
 
 @pytest.mark.parametrize("kind", ["png", "npy", "tif"])
@@ -37,7 +37,7 @@ def test_other_readers_see_the_same_values(cli):
     assert ElementTree.parse("x.svg").getroot().tag.endswith("svg")
 
 
-@pytest.mark.parametrize("kind", PLACES)
+@pytest.mark.parametrize("kind", STAMP_SLOTS)
 def test_no_byte_can_change_unnoticed(kind):
     with open("x", "w+b") as file, stamped(file, kind, Stamp(1, 2**64 - 1)) as out:
         out.write(b" " * 300)

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
+from toy_data import built
 
 from convtool.engine.maps import from_array
 from convtool.engine.result import Result
@@ -13,18 +14,18 @@ from convtool.engine.session import arithmetic
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Layer
+from convtool.network.running import results
 from convtool.network.table import LAYERS
-from convtool.network.text import read_network
 
 SHAPE = (3, 20, 24)
 
 
 def network_of(text):
-    return read_network(text, 1)[0].network(SHAPE)
+    return built(text, SHAPE)
 
 
-def outputs(network, x):
-    (result,) = network.results(from_array(x, Workers(2)), network.names[-1:])
+def outputs(network, x, start="input", stop=None):
+    (result,) = results(network, {start: from_array(x, Workers(2))}, [stop or network.output])
     return result.whole().to_array()
 
 
@@ -34,7 +35,7 @@ def x(rng):
         yield rng.normal(size=(2, *SHAPE)).astype(np.float32)
 
 
-def test_a_network_can_be_sliced_pickled_and_given_new_weights(x):
+def test_a_network_can_be_run_in_parts_pickled_and_given_new_weights(x):
     network = network_of("conv:4,3 relu pool:2 conv:sobel flatten dense:5")
     assert list(network.parameters()) == [
         "conv1.weight",
@@ -44,19 +45,21 @@ def test_a_network_can_be_sliced_pickled_and_given_new_weights(x):
         "dense1.bias",
     ]
     whole = outputs(network, x)
-    np.testing.assert_array_equal(outputs(network[3:], outputs(network[:3], x)), whole)
+    np.testing.assert_array_equal(outputs(network, outputs(network, x, stop="pool1"), start="pool1"), whole)
     np.testing.assert_array_equal(outputs(pickle.loads(pickle.dumps(network)), x), whole)
     weight = np.ones((4, 3, 3, 3), np.float32)
     changed = network.with_parameters({"conv1.weight": weight, "conv1.bias": np.zeros(4)})
     weight[:] = 0
-    np.testing.assert_allclose(outputs(changed[:1], x), reference.convolve(x, weight + 1), atol=1e-5)
+    np.testing.assert_allclose(
+        outputs(changed, x, stop="conv1"), reference.convolve(x, weight + 1), atol=1e-5
+    )
     np.testing.assert_array_equal(outputs(network, x), whole)
     with pytest.raises(ConvtoolError, match="has shape"):
         network.with_parameters({"conv1.bias": np.zeros(3)})
 
 
 def test_a_layer_cannot_change():
-    (layer,) = network_of("conv:4,3")
+    layer = network_of("conv:4,3").node("conv1").layer
     with pytest.raises(dataclasses.FrozenInstanceError):
         layer.bias = None
     with pytest.raises(ValueError, match="read-only"):
@@ -78,19 +81,19 @@ def test_a_layer_with_only_a_forward_is_right_in_strips_and_parts(x, small_strip
 @pytest.mark.parametrize(
     "text",
     [
-        *(row.example for name, row in LAYERS.items() if name not in ("dense", "flatten")),
+        *(row.example for name, row in LAYERS.items() if name not in ("dense", "flatten", "merge")),
         "conv:4,3,per-channel conv:sobel abs combine:max,every=5",
         "conv:laws threshold:otsu combine:magnitude,every=2 softmax",
     ],
 )
 def test_parts_and_strips_give_what_forward_does(text, x, small_strips):
     small_strips(1500)
-    network, expected = network_of(text), x.copy()
-    for layer in network:
+    layers, expected = [node.layer for node in network_of(text).nodes], x.copy()
+    for layer in layers:
         window = layer.window(expected.shape[1:])
         padded = np.pad(expected, [(0, 0), (0, 0), *window.pads], "edge") if window.border else expected
         expected = layer.forward(padded)
-    result = Result(from_array(x, Workers(2)), network)
+    result = Result(from_array(x, Workers(2)), layers)
     for unit in (1, 2, 7):
         parts = [result.part(run).to_array() for run in result.partition(unit, budget=0)]
         np.testing.assert_allclose(np.concatenate(parts, 1), expected, atol=1e-4)

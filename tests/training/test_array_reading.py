@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import DATA, ROOT, pixels
-from lessons import NET, folders, save, stripes
+from toy_data import NET, folders, save, stripes
 
 import convtool
 

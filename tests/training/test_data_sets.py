@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import DATA, pixels
-from lessons import NET, folders, save, stripes
 from safetensors.numpy import load_file
+from toy_data import NET, folders, save, stripes
 
 import convtool
 

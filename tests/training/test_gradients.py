@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
-from lessons import MIDDLES, SHAPE, gradients, network_around
+from toy_data import MIDDLES, SHAPE, gradients, network_around
 
 from convtool.arithmetic import batched
-from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
 from convtool.layers.activation import Dropout
 from convtool.layers.pooling import Pooling
-from convtool.training import chain
-from convtool.training.loss import class_weights, cross_entropy
+from convtool.network import backpropagation
+from convtool.network.running import output_of
+from convtool.training.loss import CrossEntropy
+from convtool.training.shortcuts import pooling_first, used_size
 
 STEP = 4e-4
 
@@ -45,10 +46,10 @@ def test_gradients_agree_with_finite_differences(middle, rng):
 def test_training_computes_what_run_does(middle, rng):
     network, _ = network_around(middle)
     x = rng.normal(size=(3, *SHAPE)).astype(np.float32)
-    rows, columns = chain.used_size(network, SHAPE)
-    scores = chain.forward(chain.pooling_first(network), x[:, :, :rows, :columns])[-1].y
+    rows, columns = used_size(network, SHAPE)
+    scores = backpropagation.forward(pooling_first(network), {"input": x[:, :, :rows, :columns]})[-1].y
     np.testing.assert_allclose(
-        scores, apply_all(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
+        scores, output_of(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
     )
 
 
@@ -60,12 +61,12 @@ def test_a_tie_in_a_pool_gives_the_gradient_to_the_first():
 
 def test_dropout_zeroes_its_share_and_keeps_the_mean(rng):
     x = np.ones((50, 20, 6, 5), np.float32).transpose(2, 3, 0, 1)
-    y = Dropout(0.25).drawn(x, rng).forward(x)
+    y = Dropout(0.25).for_training_step(x, rng).forward(x)
     assert ((y == 0).mean(), y.mean()) == pytest.approx((0.25, 1), abs=0.015)
 
 
 def test_classes_count_alike_and_unmarked_pixels_not_at_all():
     labels = np.array([[[0, 0, 0, 1, -1]]])
-    score, gradient = cross_entropy(np.zeros((1, 2, 1, 5), np.float32), labels, class_weights(labels, 2))
+    score, gradient = CrossEntropy.balanced(labels, 2)(np.zeros((1, 2, 1, 5), np.float32), labels)
     assert (score.loss / score.weight, score.marked) == pytest.approx((np.log(2), 4))
     np.testing.assert_allclose(gradient[0, 0, 0] * 12, [-1, -1, -1, 3, 0], atol=1e-6)

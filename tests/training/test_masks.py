@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import DATA, pixels
-from lessons import save
 from PIL import Image
 from scipy import ndimage
 from skimage.data import camera
+from toy_data import save
 
 from convtool.network.saved import read_saved
 

@@ -9,17 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import CAT, DATA
-from lessons import save
 from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from toy_data import built, save
 
 import convtool
 from convtool.errors import ConvtoolError
 from convtool.files.preparing import Loading
 from convtool.network.saved import SavedModel, read_saved, write_model
 from convtool.network.table import LAYERS
-from convtool.network.text import read_network
 
 FIXTURE = DATA / "model_v1.safetensors"
 STROKES, REGIONS = DATA / "strokes_v1.safetensors", DATA / "regions_v2.safetensors"
@@ -113,17 +112,14 @@ def test_the_fields_of_format_2_are_checked(record, said):
         *(row.example for name, row in LAYERS.items() if name not in ("dense", "flatten")),
         "conv:sobel abs conv:roberts,mode=same,border=wrap conv:2,2x4,mode=same,stride=2x1,bias=1",
         "conv:laws,per-channel,dilation=2,padding=3 threshold:0.25,binary,below combine:max,every=5",
+        "conv:3,3,mode=same relu conv:3,3,mode=same merge:max,relu1 merge:concat",
         "pool:3,stride=2,method=std,ceil pool:2,mode=same leaky-relu:0.3 pool:global",
     ],
 )
 def test_a_model_has_just_the_layers_that_were_saved(middle, rng):
     text, x = f"{middle} conv:2,1", rng.random((1, 3, 20, 21), np.float32)
-    blueprint = read_network(text, 1)[0]
-    layers = zip(
-        [each.kind for each in blueprint.steps.values()], blueprint.network(x.shape[1:]), strict=True
-    )
     with open("m.safetensors", "wb") as out:
-        write_model(out, SavedModel(list(layers), 3, Loading(), ["a", "b"]))
+        write_model(out, SavedModel(built(text, x.shape[1:]), 3, Loading(), ["a", "b"]))
     np.testing.assert_array_equal(convtool.run(x, model="m.safetensors"), convtool.run(x, text, seed=1))
 
 

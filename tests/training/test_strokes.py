@@ -5,16 +5,15 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from lessons import halves, save
 from scipy import ndimage
+from toy_data import built, halves, save
 
 import convtool
-from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
+from convtool.network import backpropagation
+from convtool.network.running import output_of
 from convtool.network.saved import read_saved
-from convtool.network.text import read_network
-from convtool.training import chain
 from convtool.training.mask_placing import classes_on_maps
 from convtool.training.patches import patches_of, patching_for
 
@@ -116,13 +115,15 @@ def test_masks_that_do_not_fit_are_refused(cli, rng):
 def test_patches_give_each_mark_once_as_the_whole_image_would(rng, net, small_strips):
     small_strips(2000)
     x = rng.normal(size=(1, 2, 61, 50)).astype(np.float32)
-    network, maps = read_network(net, 1)[0].network(x.shape[1:]), from_array(x, SERIAL)
+    network, maps = built(net, x.shape[1:]), from_array(x, SERIAL)
     classes = rng.choice(3, x.shape[2:], p=[0.9, 0.05, 0.05]) - 1
     patches = patches_of(classes, maps, patching_for(network, x.shape[1:]), 1, rng)
-    whole = apply_all(network, maps)
+    whole = output_of(network, maps)
     labels = classes_on_maps(classes, whole.channels.placement, whole.shape[1:])
     for label in (0, 1):
-        found = chain.forward(network, patches.values)[-1].y[:, 0][patches.labels == label]
+        found = backpropagation.forward(network, {"input": patches.values})[-1].y[:, 0][
+            patches.labels == label
+        ]
         np.testing.assert_allclose(
             np.sort(found), np.sort(whole.to_array()[0, 0][labels == label]), atol=1e-5
         )

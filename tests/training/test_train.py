@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import DATA, ROOT, pixels
-from lessons import NET, folders, save, stripes
 from PIL import Image
 from safetensors.numpy import load_file
+from toy_data import NET, folders, save, stripes
 
 import convtool
 

@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 from conftest import ROOT
-from lessons import MIDDLES, SHAPE, gradients, network_around
+from toy_data import MIDDLES, SHAPE, gradients, network_around
 
 import convtool
 from convtool.cli.commands import run_command
 from convtool.layers.activation import Activation, Dropout, LeakyRelu, Softmax
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
+from convtool.layers.merge import Merge
 from convtool.layers.pooling import Pooling
 
 torch = pytest.importorskip("torch")
@@ -52,8 +53,12 @@ def pooled(layer, x):
     return sign * F.max_pool2d(sign * x, size, **moves)
 
 
-def through(layer, x, parameters):
+def through(layer, x, current=None, *, parameters):
     match layer:
+        case Merge(operation="concat"):
+            return torch.cat([x, current], 1)
+        case Merge():
+            return getattr(torch, layer.operation)(x, current)
         case Convolution():
             return convolved(layer, x, *parameters)
         case Dense():
@@ -68,7 +73,7 @@ def through(layer, x, parameters):
             return x.softmax(1)
         case Dropout():  # with the same draws, which follow the order in memory
             like = x.detach().permute(2, 3, 0, 1).contiguous().permute(2, 3, 0, 1).numpy()
-            return x * torch.tensor(layer.drawn(like, np.random.default_rng(0)).factors)
+            return x * torch.tensor(layer.for_training_step(like, np.random.default_rng(0)).factors)
     return x.flatten(1)
 
 
@@ -81,9 +86,10 @@ def test_gradients_agree_with_pytorch(middle, rng):
         name: torch.tensor(each.astype(np.float64), requires_grad=True)
         for name, each in network.parameters().items()
     }
-    y = torch.tensor(x).double()
-    for name, layer in zip(network.names, network, strict=True):
-        y = through(layer, y, [tensors[f"{name}.{key}"] for key in layer.parameters()])
+    stages = {"input": torch.tensor(x).double()}
+    for name, layer, inputs, *_ in network.nodes:
+        parameters = [tensors[f"{name}.{key}"] for key in layer.parameters()]
+        y = stages[name] = through(layer, *(stages[each] for each in inputs), parameters=parameters)
     expected = F.cross_entropy(y, torch.tensor(labels), reduction="sum")
     expected.backward()
     assert loss == pytest.approx(expected.item(), rel=1e-5)

@@ -13,7 +13,7 @@ from convtool.drawing.wording import TURNED, factor, is_turned, number
 from convtool.errors import ConvtoolError
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
-from convtool.network.model import Stage
+from convtool.layers.stage import Stage
 from convtool.terms import Pair, Shape, dimensions
 
 LARGEST_SIDE = 64
@@ -42,7 +42,7 @@ def explain(
     yield from _maps(image, "channel")
     for visit in visits:
         stage, layer = visit.stage, visit.stage.layer
-        yield f"{stage.name}: {dimensions(stage.input)} -> {dimensions(stage.shape)}"
+        yield f"{stage.name}: {dimensions(stage.input_shape)} -> {dimensions(stage.shape)}"
         if worked and worked.name == stage.name:
             yield from _working(worked, at)
         elif visit.slides:
@@ -52,7 +52,7 @@ def explain(
                 layer.weight[0], visit.before, None if layer.bias is None else layer.bias[0], visit.after[0]
             )
         if as_dense and isinstance(layer, Convolution):
-            yield from _dense(layer, stage.input)
+            yield from _dense(layer, stage.input_shape)
         yield from _maps(visit.after, "map")
 
 

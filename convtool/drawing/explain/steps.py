@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.drawing import windows
-from convtool.engine.applying import apply_all
+from convtool.engine.applying import apply
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
 from convtool.errors import ConvtoolError, listing
 from convtool.layers.convolution import Convolution
-from convtool.network.model import Stage
+from convtool.layers.stage import INPUT, Stage
 from convtool.terms import Pair, dimensions
 
 
@@ -26,13 +26,13 @@ class Visit(NamedTuple):
 
 
 def visits_of(image: np.ndarray, stages: Sequence[Stage]) -> list[Visit]:
-    visits = []
+    """Take a (C, H, W) image through the layers of these stages."""
+    values = {INPUT: image}
     for stage in stages:
         assert stage.layer is not None
-        after = apply_all([stage.layer], from_array(image[None], SERIAL)).to_array().reshape(stage.shape)
-        visits.append(Visit(stage, image, after))
-        image = after
-    return visits
+        inputs = (from_array(values[name][None], SERIAL) for name in stage.inputs)
+        values[stage.name] = apply(stage.layer, *inputs).to_array().reshape(stage.shape)
+    return [Visit(stage, values[stage.inputs[-1]], values[stage.name]) for stage in stages]
 
 
 class Slide:
@@ -41,7 +41,7 @@ class Slide:
     def __init__(self, visit: Visit, map_number: int) -> None:
         layer = visit.stage.layer
         assert isinstance(layer, windows.Sliding)
-        self.name, self.layer, self.input_shape = visit.stage.name, layer, visit.stage.input
+        self.name, self.layer, self.input_shape = visit.stage.name, layer, visit.stage.input_shape
         self.image = windows.as_seen(layer, visit.before)
         count = len(self.image)
         self.map_number, self.map_count, self.output = map_number, len(visit.after), visit.after[map_number]

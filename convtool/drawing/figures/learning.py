@@ -11,40 +11,40 @@ from convtool.drawing.figures.charts import chart, save_chart
 FRAME_MILLISECONDS, PAUSE_MILLISECONDS = 150, 2000
 
 
-class Course(NamedTuple):
+class History(NamedTuple):
     layer: str
     snapshots: Sequence[tuple[float, np.ndarray]]  # its weights after so many epochs
     epochs: np.ndarray  # a row each: loss and accuracy, and the same in validation or NaN
 
 
-def write_course(out: BinaryIO, kind: str, course: Course) -> None:
+def write_history(out: BinaryIO, kind: str, history: History) -> None:
     with chart(11, 4.8) as figure:
         if kind == "gif":
-            _animate(out, figure, course)
+            _animate(out, figure, history)
             return
         axes = figure.subplot_mosaic([["loss", "before", "after"], ["accuracy", "before", "after"]])
-        _draw_curves(axes, course.epochs)
-        for key, (_, weights) in (("before", course.snapshots[0]), ("after", course.snapshots[-1])):
-            _draw_filters(axes[key], weights, f"{course.layer} {key}")
+        _draw_curves(axes, history.epochs)
+        for key, (_, weights) in (("before", history.snapshots[0]), ("after", history.snapshots[-1])):
+            _draw_filters(axes[key], weights, f"{history.layer} {key}")
         save_chart(out, figure, kind)
 
 
-def _animate(out: BinaryIO, figure: Any, course: Course) -> None:
+def _animate(out: BinaryIO, figure: Any, history: History) -> None:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from PIL import Image
 
     axes = figure.subplot_mosaic([["loss", "filters"], ["accuracy", "filters"]])
-    _draw_curves(axes, course.epochs)
-    picture = _draw_filters(axes["filters"], course.snapshots[0][1], course.layer)
+    _draw_curves(axes, history.epochs)
+    picture = _draw_filters(axes["filters"], history.snapshots[0][1], history.layer)
     cursors = [axes[key].axvline(0, color="black", linewidth=0.8) for key in ("loss", "accuracy")]
     moving, canvas, frames = [picture, axes["filters"].title, *cursors], FigureCanvasAgg(figure), []
     for artist in moving:
         artist.set_animated(True)
     canvas.draw()  # type: ignore[no-untyped-call]
     still = canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
-    for epochs, weights in course.snapshots:
+    for epochs, weights in history.snapshots:
         picture.set_data(_mosaic(weights))
-        axes["filters"].title.set_text(f"{course.layer} after {epochs:.2f} epochs")
+        axes["filters"].title.set_text(f"{history.layer} after {epochs:.2f} epochs")
         for cursor in cursors:
             cursor.set_xdata([epochs, epochs])
         canvas.restore_region(still)  # type: ignore[no-untyped-call]

@@ -7,8 +7,8 @@ import numpy as np
 
 from convtool.banks.bank import Bank
 from convtool.drawing.classes import Classes, classes_of
+from convtool.drawing.stages import ShownStage, representative_stages, shown_stages, stages_of
 from convtool.drawing.style import Style
-from convtool.drawing.tour import Stop, landmarks, stages_of, tour
 from convtool.drawing.views import (
     DIVERGING,
     View,
@@ -23,8 +23,8 @@ from convtool.drawing.wording import TURNED, ends, is_turned, joined, number, sp
 from convtool.engine.maps import Maps
 from convtool.errors import counted
 from convtool.files.preparing import Loading
-from convtool.layers.activation import Dropout
-from convtool.network.model import Model, Stage
+from convtool.layers.stage import Stage
+from convtool.network.model import Model
 from convtool.terms import Strongest, dimensions
 
 MOST_STAGES = 10
@@ -82,9 +82,9 @@ def panels_for(
     named = [stage for stage in stages if stage.name in only] if len(only) < 2 else []
     named = named or [stage for name in only for stage in stages_of(model, source, name)[-1:]]
     active = [stage for stage in stages if stage is stages[-1] or not _is_dropout(stage)]
-    visited = named or landmarks(active, MOST_STAGES)
+    visited = named or representative_stages(active, MOST_STAGES)
     most = MOST_TILES if len(named) == 1 else MANY_TILES if len(visited) <= 2 else FEW_TILES
-    stops = tour(model, source, named if len(named) > 1 else stages, visited)
+    stops = shown_stages(model, source, visited)
     start = next(stops)
     panels = [] if named else [_input_panel(start, Style() if stages else style, loading, most)]
     for stop in stops:
@@ -104,17 +104,17 @@ def panels_for(
 
 
 def _is_dropout(stage: Stage) -> bool:
-    return isinstance(stage.layer, Dropout) or stage.operator == "Dropout"
+    return stage.text.startswith("dropout") or stage.operator == "Dropout"
 
 
-def _view(stop: Stop, style: Style, most: int) -> View:
+def _view(stop: ShownStage, style: Style, most: int) -> View:
     colour = style.draws_colour(stop.result.channels) and not style.maps
     if isinstance(style.maps, Strongest) or (style.maps and min(style.maps) < stop.result.map_count):
         most = MOST_TILES
     return view_of(stop.result, most, PANEL_VALUES * (3 if colour else 1), style.maps, colour)
 
 
-def _input_panel(stop: Stop, style: Style, loading: Loading, most: int) -> Panel:
+def _input_panel(stop: ShownStage, style: Style, loading: Loading, most: int) -> Panel:
     view = _view(stop, style, most)
     panel = _map_panel(stop, view, style)
     if view.is_colour and len(view.numbers) == 1 and style.scale == "auto":
@@ -137,7 +137,7 @@ def _key(cmap: str, low: float, high: float, clips_low: bool, clips_high: bool) 
     return Key(cmap, "≤ " * bool(clips_low) + first, "≥ " * bool(clips_high) + last)
 
 
-def _map_panel(stop: Stop, view: View, style: Style) -> Panel:
+def _map_panel(stop: ShownStage, view: View, style: Style) -> Panel:
     ranges, cmap = _ranges(view, style), style.cmap or "gray"
     is_shared, tiles = bool((ranges == ranges[0]).all()), []
     for planes, label, (low, high) in zip(view.small, _captions(view), ranges, strict=True):
@@ -160,7 +160,7 @@ def _captions(view: View) -> list[str]:
     return [""] if is_lone else view.labels
 
 
-def _kernel_panel(stop: Stop, view: View) -> Panel:
+def _kernel_panel(stop: ShownStage, view: View) -> Panel:
     """The kernels of the maps that are shown."""
     assert stop.kernels is not None
     kernels = [stop.kernel_of(3 * at if view.is_colour else at) for at in view.numbers]
@@ -210,7 +210,7 @@ def _kernels(
     )
 
 
-def _class_panel(stop: Stop, classes: Classes, top: int | None) -> Panel:
+def _class_panel(stop: ShownStage, classes: Classes, top: int | None) -> Panel:
     count = len(classes.names)
     shown = classes.best(min(top or FEW_BARS, MOST_BARS)) if top or count > FEW_BARS else range(count)
     bars = [
@@ -223,7 +223,7 @@ def _class_panel(stop: Stop, classes: Classes, top: int | None) -> Panel:
     return Panel(stop.stage.name, notes, bars=bars, is_probability=True)
 
 
-def _vector_panel(stop: Stop, top: int | None) -> Panel:
+def _vector_panel(stop: ShownStage, top: int | None) -> Panel:
     values = stop.result.whole().to_array().reshape(-1)
     finite = np.isfinite(values)
     extent = span(values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf))

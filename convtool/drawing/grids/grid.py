@@ -6,7 +6,7 @@ from typing import BinaryIO, TypeVar
 
 import numpy as np
 
-from convtool.drawing.scale import Scale, fit_scale, settled_rule
+from convtool.drawing.scale import Scale, fit_scale, resolve_rule
 from convtool.drawing.style import Style, palette
 from convtool.engine.applying import apply, apply_all, select
 from convtool.engine.maps import Maps
@@ -75,7 +75,7 @@ class Painter:
 
         `encode` runs on a worker. It is given a band's levels, as uint8 of shape (rows, W * planes).
         """
-        rule = settled_rule(result, self.rule)
+        rule = resolve_rule(result, self.rule)
         is_fixed_range = isinstance(rule, tuple) and not isinstance(rule, Percent)
         # A fixed range needs no look at the maps, so a row of tiles is drawn in one pass with nothing stored.
         budget = 0 if is_fixed_range else None

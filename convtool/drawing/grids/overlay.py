@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from convtool.channels import Channels, Placement
-from convtool.drawing.scale import fit_scale, settled_rule
+from convtool.drawing.scale import fit_scale, resolve_rule
 from convtool.drawing.style import Style, palette
 from convtool.engine import storing
 from convtool.engine.applying import apply_all, select
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.layers.channels import Rescale, Take, taking
-from convtool.layers.layer import PIXEL, Layer, Part, Prepared, Window, require_maps
+from convtool.layers.layer import Layer, Part, Prepared, require_maps
 from convtool.layers.resizing import shrinking
+from convtool.layers.window import PIXEL, Window
 from convtool.terms import Pair, Percent, ScaleRule, Shape
 
 OPACITY = 0.55
@@ -97,7 +98,7 @@ def overlaid(result: Result, picture: Maps, style: Style) -> tuple[Result, Style
 
 def _map_levels(result: Result, size: Pair, rule: ScaleRule) -> tuple[np.ndarray, Placement]:
     """Shrink the maps, and return their levels, as uint8 (maps, *size), and their place on the input."""
-    rule = settled_rule(result, rule)
+    rule = resolve_rule(result, rule)
     levels = np.empty((result.map_count, *size), np.uint8)
     for indices in result.partition():
         maps, scale = fit_scale(

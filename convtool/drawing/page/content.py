@@ -8,8 +8,8 @@ from convtool import limits
 from convtool.channels import Placement
 from convtool.drawing import windows, wording
 from convtool.drawing.page.packing import Json, encoded, packed
+from convtool.drawing.stages import ShownStage
 from convtool.drawing.style import Style
-from convtool.drawing.tour import Stop
 from convtool.drawing.views import View, drawn_ranges, natural_scale, reach_of
 from convtool.layers.convolution import Convolution
 from convtool.terms import Percent, Shape, as_maps, dimensions
@@ -19,7 +19,7 @@ MOST_KERNEL_CHANNELS, LARGEST_KERNEL = 16, 64
 WORKED_SIDE, WORKED_VALUES, WORKED_WEIGHTS, WORKED_WINDOW = 64, 50_000, 100_000, 11
 
 
-def stage_content(stop: Stop, view: View, width: int, style: Style, input_shape: Shape) -> Json:
+def stage_content(stop: ShownStage, view: View, width: int, style: Style, input_shape: Shape) -> Json:
     ranges = np.where(np.isfinite(view.ranges), view.ranges, 0)
     is_named = view.labels != list(map(str, view.numbers))
     return {
@@ -54,20 +54,20 @@ def _colours(view: View, style: Style) -> Json:
     return {"palette": cmap, "scale": shared.tolist(), "ownScales": encoded(own)}
 
 
-def _position(stop: Stop, input_shape: Shape) -> Json:
+def _position(stop: ShownStage, input_shape: Shape) -> Json:
     """Maps whose place is unknown are taken to span the input evenly."""
     _, height, width = as_maps(stop.stage.shape)
-    corner, step = stop.placement or Placement(step=(input_shape[1] / height, input_shape[2] / width))
+    corner, step = stop.stage.placement or Placement(step=(input_shape[1] / height, input_shape[2] / width))
     size = stop.stage.field.size
     return {
         "corner": corner,
         "step": step,
-        "placed": stop.placement is not None,
+        "placed": stop.stage.placement is not None,
         "field": None if max(size) >= limits.WHOLE_NUMBER else size,
     }
 
 
-def kernel_content(stop: Stop, numbers: list[int], room: int) -> Json | None:
+def kernel_content(stop: ShownStage, numbers: list[int], room: int) -> Json | None:
     """For each map, its filter's channels with the largest weights: as many as fit in so many bytes."""
     if stop.kernels is None:
         return None
@@ -94,9 +94,9 @@ def kernel_content(stop: Stop, numbers: list[int], room: int) -> Json | None:
     }
 
 
-def working_content(stop: Stop, numbers: list[int]) -> Json | None:
+def working_content(stop: ShownStage, numbers: list[int]) -> Json | None:
     """The exact inputs and weights of a small convolution or pool, and the lines under each window."""
-    layer, shape = stop.layer, stop.stage.input
+    layer, shape = stop.layer, stop.stage.input_shape
     if not isinstance(layer, windows.Sliding) or stop.before is None:
         return None
     if max(*shape[1:], *stop.stage.shape[1:]) > WORKED_SIDE or math.prod(shape) > WORKED_VALUES:
@@ -122,7 +122,7 @@ def working_content(stop: Stop, numbers: list[int]) -> Json | None:
     }
 
 
-def omissions(stop: Stop, view: View, content: Json) -> str:
+def omissions(stop: ShownStage, view: View, content: Json) -> str:
     """What the page lacks of this stage."""
     kernels = content["kernels"]
     return "; ".join(

@@ -22,15 +22,15 @@ from convtool.drawing.page.content import (
     working_content,
 )
 from convtool.drawing.page.packing import Json, allowances, encoded
+from convtool.drawing.stages import ShownStage, representative_stages, shown_stages, stages_of
 from convtool.drawing.style import Style, palette
-from convtool.drawing.tour import Stop, landmarks, stages_of, tour
 from convtool.drawing.views import DIVERGING, MISSING, photo_of, view_of
 from convtool.engine import storing
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.files.preparing import Loading
-from convtool.layers.layer import Cost
-from convtool.network.model import Field, Model, Stage
+from convtool.layers.stage import Stage
+from convtool.network.model import Model
 from convtool.terms import Shape, as_maps
 
 MOST_STAGES, MOST_LARGE_STAGES = 200, 16  # a large stage is computed anew from the last small one
@@ -79,14 +79,14 @@ def _asset(name: str) -> str:
 def _network(model: Model, source: Maps, last: str, style: Style, top: int | None) -> Json:
     stages = stages_of(model, source, last)
     is_small = all(storing.is_small(stage.shape) for stage in stages)
-    visited = landmarks(stages, MOST_STAGES if is_small else MOST_LARGE_STAGES)
+    visited = representative_stages(stages, MOST_STAGES if is_small else MOST_LARGE_STAGES)
     shapes = [source.shape, *(stage.shape for stage in visited)]
     is_crowded = sum(min(MOST_MAPS, as_maps(shape)[0]) for shape in shapes) > MOST_MAPS_IN_ALL
     most = MOST_MAPS_IN_ALL // len(shapes) if is_crowded else MOST_MAPS
     kernel_room = KERNEL_BYTES // max(1, sum(stage.cost.weights_per_filter > 0 for stage in visited))
     working_room, contents = WORKING_BYTES, list[Json]()
     allowed = allowances([_value_count(shape, most) for shape in shapes])
-    for stop, (values, width) in zip(tour(model, source, stages, visited), allowed, strict=True):
+    for stop, (values, width) in zip(shown_stages(model, source, visited), allowed, strict=True):
         is_input = bool(stages) and not contents
         view = view_of(stop.result, most, values, None if is_input else style.maps)
         content = stage_content(stop, view, width, Style() if is_input else style, source.shape)
@@ -118,8 +118,8 @@ def _heat_stage(heat: Result, source: Maps) -> Json:
     # Both are placed on the picture as it was stored, and the page shows it as it was prepared.
     (top, left), (down, across) = source.channels.placement
     placement = Placement((-top / down, -left / across), (1 / down, 1 / across)).then(heat.channels.placement)
-    stage = Stage("heat map", source.shape, heat.shape, Cost(), Field())
-    stop = Stop(stage, heat, settings=f"for {heat.channels.labels(1)[0]}", placement=placement)
+    stage = Stage("heat map", source.shape, heat.shape, placement=placement)
+    stop = ShownStage(stage, heat, settings=f"for {heat.channels.labels(1)[0]}")
     view = view_of(stop.result, 1, MAP_VALUES // 4)
     content = stage_content(stop, view, 4, Style(cmap=HEAT), source.shape) | {"kernels": None}
     return content | {"omissions": omissions(stop, view, content), "isHeat": True}

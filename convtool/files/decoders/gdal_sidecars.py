@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from convtool.calibration import Items
 from convtool.errors import ConvtoolError, about, parsing
 from convtool.files import georeferencing
-from convtool.files.gdal_notes import Notes, free_form
+from convtool.files.gdal_notes import Notes, items_to_keep
 from convtool.files.georeferencing import MATRIX, RPC, TIE_POINTS, Tags
 from convtool.files.nodata_text import recorded_nodata
 from convtool.files.sidecars import Sidecars
@@ -90,7 +90,7 @@ class GdalSidecars:
                 for element, field in FIELD_OF_ELEMENT.items():
                     if field_text := band.findtext(element):
                         notes = notes.with_field(sample, field, field_text)
-        return notes._replace(items=notes.items + free_form(items))
+        return notes._replace(items=notes.items + items_to_keep(items))
 
     def nodata(self) -> float | None:
         """Return the nodata value that the `.aux.xml` gives, if it gives one."""

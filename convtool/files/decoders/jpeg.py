@@ -26,7 +26,7 @@ from convtool.files.decoders.jpeg_segments import (
     JpegFrame,
 )
 from convtool.files.decoders.pillow import PillowDecoder
-from convtool.files.exif import XMP_HEADER, completed, upright_shape
+from convtool.files.exif import XMP_HEADER, upright_shape, with_upright_resolution
 from convtool.files.picture import Picture, from_pixels
 from convtool.terms import Shape
 
@@ -86,7 +86,7 @@ class Jpeg(PillowDecoder):
             coding=CHROMA_SUBSAMPLINGS.get(jpeg.luma_sampling, ""),
             private=private,
         )
-        return completed(calibration)
+        return with_upright_resolution(calibration)
 
     def _read_frame(self, frame: int) -> JpegFrame:
         if frame == 0:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from convtool.calibration import Calibration, Private
-from convtool.files.exif import completed, orientation_in, upright_shape
+from convtool.files.exif import orientation_in, upright_shape, with_upright_resolution
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
@@ -68,7 +68,7 @@ def calibration_from_info(info: dict[Any, Any]) -> Calibration:
     calibration = Calibration(profile, private=Private(exif, xmp))
     if dpi := info.get("dpi"):
         calibration = calibration._replace(resolution=dpi[::-1], unit="inch")  # Pillow gives across first.
-    return completed(calibration)
+    return with_upright_resolution(calibration)
 
 
 def _grey_or_rgb_mode(image: "Image") -> str:

@@ -14,7 +14,7 @@ from convtool.files import grid_record, iptc
 from convtool.files.decoders import apng
 from convtool.files.decoders.png_chunks import Chunk, decode_chunks, read_chunks, text_key, text_value
 from convtool.files.encoders.png_stream import GREY, PALETTE, RGB
-from convtool.files.exif import XMP_KEY, completed, orientation_in, upright_shape
+from convtool.files.exif import XMP_KEY, orientation_in, upright_shape, with_upright_resolution
 from convtool.files.picture import Decoder, Picture, from_pixels
 from convtool.terms import Shape
 
@@ -118,7 +118,7 @@ class Png(Decoder):
             unit="inch" if is_per_metre else "",
             private=private,
         )
-        return completed(calibration)
+        return with_upright_resolution(calibration)
 
     def _private_metadata(self, chunks: list[Chunk]) -> Private:
         iptc_block = _decode_raw_profile(self.texts.get(iptc.PNG_KEY, ""))

@@ -117,7 +117,7 @@ class Tiff(PillowDecoder):
     def _volume_of_frame(self) -> dict[int, tuple[int, ...]]:
         return {frame: volume for stack in self.stacks() for volume in stack.volumes() for frame in volume}
 
-    def files_beside(self) -> list[str]:
+    def sidecar_paths(self) -> list[str]:
         return self.sidecars.paths()
 
     def is_measurement(self, frame: int) -> bool:

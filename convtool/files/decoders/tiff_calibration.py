@@ -54,7 +54,7 @@ def _read_tag_bytes(page: Any, code: int) -> bytes:
 def _gather_exif(page: Any, orientation: int) -> bytes:
     """Gather the tags that a TIFF shares with EXIF into an EXIF block."""
     texts = {code: str(page.tags.valueof(code)) for code in exif.TEXT_TAGS if code in page.tags}
-    directories = [code for code in (exif.SHOOTING, exif.GPS) if code in page.tags]
+    directories = [code for code in (exif.EXIF_IFD, exif.GPS) if code in page.tags]
     if not texts and not directories:
         return b""
     from PIL import Image
@@ -67,8 +67,8 @@ def _gather_exif(page: Any, orientation: int) -> bytes:
         stored.bigtiff = page.parent.is_bigtiff
         stored.load_from_fp(page.parent.filehandle, page.offset)
         gathered.update({code: stored.get_ifd(code) for code in directories})
-        if exif.INTEROPERABILITY in gathered.get(exif.SHOOTING, ()):
-            gathered[exif.SHOOTING][exif.INTEROPERABILITY] = stored.get_ifd(exif.INTEROPERABILITY)
+        if exif.INTEROPERABILITY in gathered.get(exif.EXIF_IFD, ()):
+            gathered[exif.EXIF_IFD][exif.INTEROPERABILITY] = stored.get_ifd(exif.INTEROPERABILITY)
         return gathered.tobytes().removeprefix(exif.EXIF_HEADER)
     except Exception:  # Damaged metadata does not spoil the pixels.
         return b""

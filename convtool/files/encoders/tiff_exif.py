@@ -12,7 +12,7 @@ import tifffile
 
 from convtool.files import exif
 
-PLACEHOLDER_TAGS = {exif.SHOOTING: exif.SHOOTING - 1, exif.GPS: exif.GPS - 1}
+PLACEHOLDER_TAGS = {exif.EXIF_IFD: exif.EXIF_IFD - 1, exif.GPS: exif.GPS - 1}
 LONG8 = 16  # This is the type of an offset in a BigTIFF.
 CLASSIC_HEADER_BYTES = 8
 BIG_HEADER_BYTES = 16
@@ -28,7 +28,7 @@ def directories_in(block: bytes) -> Directories:
     main = exif.parse_with_pillow(block)
     directories = {code: dict(main.get_ifd(code)) for code in PLACEHOLDER_TAGS if code in main}
     # The colour space that the interoperability directory may name is written as a profile.
-    directories.get(exif.SHOOTING, {}).pop(exif.INTEROPERABILITY, None)
+    directories.get(exif.EXIF_IFD, {}).pop(exif.INTEROPERABILITY, None)
     return {code: tags for code, tags in directories.items() if tags}
 
 

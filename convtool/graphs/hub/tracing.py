@@ -48,8 +48,8 @@ def trace(runtime: Runtime, nodes: Sequence[onnx.NodeProto], shape: Shape) -> di
     A tensor that is left out has no places, or comes from an operator that the trace cannot follow.
     """
     outline = runtime.outline
-    flow = [node for node in nodes if node.output[0] in outline.flowing]
-    containers = {node.output[0] for node in nodes if node.op_type in operators.LISTING}
+    flow = [node for node in nodes if node.output[0] in outline.image_tensors]
+    containers = {node.output[0] for node in nodes if node.op_type in operators.CONTAINERS}
     tensors = {name for node in flow for name in (*node.input, *node.output) if name} - containers
     shapes = runtime.shapes(sorted(tensors), {outline.input: np.zeros(shape, np.float32)})
 
@@ -81,7 +81,9 @@ def _compact(places: Places) -> Places:
 def _steering_constants(runtime: Runtime, flow: Sequence[onnx.NodeProto]) -> dict[str, np.ndarray]:
     """Return the constants that steer these nodes, such as axes, indices and the widths of padding."""
     steered = [node for node in flow if node.op_type in MOVING or node.op_type.startswith(("Pad", "Reduce"))]
-    names = sorted({name for node in steered for name in node.input[1:] if name} - runtime.outline.flowing)
+    names = sorted(
+        {name for node in steered for name in node.input[1:] if name} - runtime.outline.image_tensors
+    )
     return dict(zip(names, runtime.constants(names), strict=True)) if names else {}
 
 

@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from convtool.channels import PICTURE, Form
+from convtool.network import backpropagation
 from convtool.network.text import read_network
-from convtool.training import chain
-from convtool.training.loss import cross_entropy
+from convtool.terms import MERGE_OPERATIONS
+from convtool.training.loss import CrossEntropy
+from convtool.training.shortcuts import pooling_first
 
 NET = "conv:4,3 relu pool:2 flatten dense:2"
 SHAPE = (3, 13, 14)
@@ -36,21 +39,36 @@ MIDDLES = [
         for window in ("2", "3,stride=2", "2,stride=3", "3,ceil", "3,stride=1,mode=same", "global")
         for method in ("max", "mean", "min")
     ),
+    *(
+        f"sigmoid conv:{maps},3,mode=same sigmoid merge:{operation},with=sigmoid1"
+        for operation in MERGE_OPERATIONS
+        for maps in (4, 1)
+    ),
+    "conv:1,1 tanh conv:3,3,mode=same merge:multiply,with=tanh1",
+    "relu pool:3,stride=1,mode=same merge:subtract,with=relu1",
+    "conv:3,3,mode=full merge:add conv:3,3,mode=same merge:max merge:concat,with=merge1",
+    "flatten dense:6 tanh dense:6 merge:add,with=tanh1 merge:concat,with=dense1",
     "relu pool:2 conv:5,3,padding=1 tanh pool:2 flatten dense:6 relu",
 ]
 
 
+def built(text, shape, seed=1):
+    return read_network(text, seed).network_for(Form(shape, PICTURE))
+
+
 def network_around(middle, shape=SHAPE):
-    blueprint = read_network(f"conv:4,3 {middle} flatten dense:3", 1)[0]
-    learned = [name for name, (_, layer) in blueprint.steps.items() if getattr(layer, "is_random", False)]
-    return blueprint.network(shape), learned
+    text = f"conv:4,3 {middle} flatten dense:3"
+    learned = [
+        node.name for node in read_network(text, 1).network.nodes if node.layer.needs_starting_weights()
+    ]
+    return built(text, shape), learned
 
 
 def gradients(network, learned, x, labels):
     """The summed loss, and its gradients."""
-    links = chain.forward(chain.pooling_first(network), x, np.random.default_rng(0))
-    score, gradient = cross_entropy(links[-1].y, labels, np.ones(4, np.float32))
-    return score.loss, chain.backward(links, gradient, learned)
+    steps = backpropagation.forward(pooling_first(network), {"input": x}, np.random.default_rng(0))
+    totals, gradient = CrossEntropy(np.ones(4, np.float32))(steps[-1].y, labels)
+    return totals.loss, backpropagation.backward(steps, gradient, learned)
 
 
 def stripes(rng, across, size=(12, 12)):

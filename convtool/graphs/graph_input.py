@@ -34,7 +34,7 @@ class _ImageTensor(NamedTuple):
     sides: Sides
 
 
-class Intake:
+class GraphInput:
     """What a graph wants of an image, as far as the graph itself shows it."""
 
     def __init__(self, runtime: Runtime, layout: str | None = None) -> None:
@@ -150,7 +150,7 @@ def _first_reshapes(outline: Outline) -> list[Node]:
     """List the nodes that reshape the input before any node mixes or reorders its values."""
     tensor = outline.input
     reshapes = []
-    for node in outline.flow:
+    for node in outline.image_nodes:
         if tensor not in node.inputs:
             continue
         if node.operator not in KEEPING_ORDER:

@@ -1,0 +1,30 @@
+"""A Keras, ONNX or hub model, as a network that starts with its graph."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from convtool.banks.bank import Bank
+from convtool.files.preparing import Loading
+from convtool.graphs.model import GraphModel
+from convtool.network.model import Model
+from convtool.network.network import Network
+
+
+class ImportedModel(Model):
+    def __init__(self, graph: GraphModel, files: Sequence[str]) -> None:
+        super().__init__(Network(output=graph.final_name(), graph=graph), files=[*files, *graph.files])
+        self.graph = graph
+        self.channels = graph.channels
+        self.size = graph.size
+        self.labels = graph.labels
+
+    @cached_property
+    def recipe(self) -> str:
+        return f"model@{self.graph.fingerprint}"
+
+    def adapt(self, loading: Loading) -> Loading:
+        return self.graph.adapt(loading)
+
+    def bank(self, name: str | None = None) -> Bank:
+        """Return the kernels and biases of a convolution. By default it is the first."""
+        return self.graph.bank(name)
