@@ -21,6 +21,7 @@ NAMES = [
     "heatmap",
     "train",
     "evaluate",
+    "export",
     "summary",
     "explain",
     "bank",

@@ -56,6 +56,11 @@ class Loading(NamedTuple):
         """Return the height and width that a picture is resized to cover, or () if it is not resized."""
         return tuple(math.floor(side / self.crop_share + FLOOR_MARGIN) for side in self.resize or ())
 
+    def overridden_by(self, given: "Loading") -> "Loading":
+        """Return these options, but with those of `given` that are not at their defaults."""
+        changed = {key: value for key, value in given._asdict().items() if value != self._field_defaults[key]}
+        return self._replace(**changed)
+
     def check_size(self, shape: Shape) -> None:
         """Refuse an input of shape (C, H, W) that is over the limit on megapixels."""
         megapixels = shape[1] * shape[2] * max(1, shape[0] / limits.SAMPLES_PER_PIXEL) / 1e6

@@ -72,6 +72,11 @@ class GraphInput:
             self.preparation = self.preparation._replace(white=255)
 
     @property
+    def takes_vectors(self) -> bool:
+        """Whether the graph takes an image as a flat vector."""
+        return self._is_flat or self._is_unflattened
+
+    @property
     def _takes_integers(self) -> bool:
         return self._dtype.kind in "iu"
 
@@ -105,7 +110,7 @@ class GraphInput:
         if self._takes_integers:
             bounds = np.iinfo(self._dtype)
             values = np.rint(values).clip(bounds.min, bounds.max)
-        if self._is_flat or self._is_unflattened:
+        if self.takes_vectors:
             values = values.reshape(*_leading_sides(self._sides), -1)
         return np.ascontiguousarray(values, self._dtype)
 

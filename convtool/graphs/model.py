@@ -14,7 +14,7 @@ from convtool.engine.workers import SERIAL, Workers
 from convtool.errors import ConvtoolError, listing, unknown
 from convtool.files.array_reading import ArrayReading
 from convtool.files.preparing import Loading
-from convtool.graphs import costs, operators
+from convtool.graphs import costs, exported, operators
 from convtool.graphs.graph_input import TRIAL_SIZE, GraphInput
 from convtool.graphs.image_metadata import follow_image_metadata
 from convtool.graphs.kernels import bank_in, convolution_in
@@ -26,6 +26,7 @@ from convtool.graphs.runtime import Runtime
 from convtool.graphs.stages import measure
 from convtool.graphs.windows import Equivalent, equivalent_of
 from convtool.layers.stage import Stage
+from convtool.onnx_format.builder import PREFIX
 from convtool.terms import Pair, Shape
 
 SHARED_PIXELS = 160 * 160  # Below this, more threads gain little, and can change the last bit of a result.
@@ -41,9 +42,17 @@ class GraphModel:
     def __init__(self, source: str | bytes, naming: Naming | None = None, layout: str | None = None) -> None:
         """Open an ONNX file's path or content. A translator also knows the layers, and its order of axes."""
         self.runtime = Runtime(source)
-        self.graph_input = GraphInput(self.runtime, layout)
-        self._outline = self.runtime.outline
+        self.files = self.runtime.files
         self._arguments = naming, layout
+        self.record = exported.read_record(self.runtime.outline.metadata)
+        """What the file records, if convtool exported it."""
+        if self.record is not None:
+            if (body := exported.without_loop(self.runtime.outline)) is not None:
+                self.runtime = Runtime(body)
+            naming, layout = exported.read_naming(self.record, self.runtime.outline)
+        self.layout = layout
+        self.graph_input = GraphInput(self.runtime, layout if self.record is None else "NCHW")
+        self._outline = self.runtime.outline
         self._layouts = Layouts(self._outline, self.graph_input.order, layout)
         self.naming = naming or name_layers(self._outline)
         self._tensors = {**self.naming.groups, **{layer.name: layer.tensor for layer in self.naming.layers}}
@@ -54,7 +63,6 @@ class GraphModel:
         self.channels = self.preparation.channels
         self.size = self.preparation.size
         self.white = self.preparation.white
-        self.files = self.runtime.files
         self._last_dense: dict[str, np.ndarray | None] = {}
         self._stages: dict[tuple[Shape, str | None], list[Stage]] = {}
 
@@ -148,11 +156,11 @@ class GraphModel:
         """Describe every stage, or only those that lead to `last`, from one trial run."""
         self.check(shape)
         if (shape, last) not in self._stages:
-            layers = self.naming.layers if last is None else self._layers_to(last)
+            layers = self.naming.layers if last is None else self.layers_to(last)
             self._stages[shape, last] = measure(self.runtime, self.graph_input, self.view, layers, shape)
         return self._stages[shape, last]
 
-    def _layers_to(self, name: str) -> list[GraphLayer]:
+    def layers_to(self, name: str) -> list[GraphLayer]:
         """List the layers that lead to a stage. The last one bears the name that was asked for."""
         tensor = self.tensor_of(name)
         made = {output for node in self._outline.behind([tensor]) for output in node.outputs}
@@ -165,13 +173,13 @@ class GraphModel:
 
     def kernels(self, name: str) -> np.ndarray | None:
         """Return the (F, C, kh, kw) weights of a stage, if it is a convolution. They slide as written."""
-        bank = bank_in(self.runtime, self._layers_to(name)[-1])
+        bank = bank_in(self.runtime, self.layers_to(name)[-1])
         return bank.weights if bank else None
 
     def bank(self, name: str | None = None) -> Bank:
         """Return the kernels and biases of a convolution. By default it is the first."""
         convolutions = [layer for layer in self.naming.layers if convolution_in(self._outline, layer)]
-        candidates = convolutions if name is None else self._layers_to(name)[-1:]
+        candidates = convolutions if name is None else self.layers_to(name)[-1:]
         for layer in candidates:
             if bank := bank_in(self.runtime, layer):
                 return bank
@@ -183,7 +191,7 @@ class GraphModel:
 
     def equivalent(self, stage: Stage) -> Equivalent | None:
         """Return the convolution or pool of convtool's own that does what a stage does, if there is one."""
-        return equivalent_of(self.runtime, self._layers_to(stage.name)[-1], stage)
+        return equivalent_of(self.runtime, self.layers_to(stage.name)[-1], stage)
 
     def last_dense(self, name: str) -> np.ndarray | None:
         """Return the (K, C) weights of the dense layer that makes a stage, if one does."""
@@ -306,6 +314,11 @@ class GraphModel:
         """Return the values of a tensor, for one picture of this size, as (C, h, w) or (K,)."""
         if self.graph_input.batch > 1 and tensor.shape[:1] == (self.graph_input.batch,):
             tensor = tensor[:1]
+        is_laid_out = self.record is not None and (
+            name.startswith(PREFIX) or name == self._outline.outputs[0]
+        )
+        if is_laid_out and tensor.ndim in (2, 4) and len(tensor) == 1:
+            return np.asarray(tensor[0])
         return self._layouts.view(name, tensor, size)
 
 

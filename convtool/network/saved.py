@@ -76,10 +76,7 @@ class SavedModel(Model):
         return f"model@{checksum(record, *self.tensors().values())}"
 
     def adapt(self, loading: Loading) -> Loading:
-        given = {
-            key: value for key, value in loading._asdict().items() if value != Loading._field_defaults[key]
-        }
-        return self.loading._replace(zero_to_one=True)._replace(**given)
+        return self.loading._replace(zero_to_one=True).overridden_by(loading)
 
     def _build(self, form: Form) -> Network:
         if form.shape[0] != self.channels:

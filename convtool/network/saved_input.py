@@ -1,9 +1,9 @@
 """The part of a saved model's record that says how its inputs and masks are read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from convtool import grammar
+from convtool import grammar, limits
 from convtool.errors import ConvtoolError, about
 from convtool.files.array_reading import ArrayReading
 from convtool.files.nodata_text import typed_nodata
@@ -12,6 +12,7 @@ from convtool.network.mask_labels import MaskReading, format_1_reading, labels_n
 from convtool.terms import ALPHA_RULES, FITS, RESAMPLINGS
 
 Record = dict[str, Any]
+Readers = Mapping[str, grammar.Reader]
 PREPARATION: dict[str, grammar.Reader] = {
     "gray": grammar.flag,
     "divide_by": grammar.positive,
@@ -24,13 +25,22 @@ PREPARATION: dict[str, grammar.Reader] = {
     "resample": grammar.one_of("resampling", RESAMPLINGS),
     "bgr": grammar.flag,
 }
+# An exported model may have come from the hub, whose models fit pictures in more ways.
+EXPORTED_PREPARATION = PREPARATION | {
+    "fit": grammar.one_of("fit", (*FITS, "squash")),
+    "crop_share": grammar.positive,
+    "round_cover": grammar.flag,
+    "floor_corner": grammar.flag,
+    "as_bytes": grammar.flag,
+    "zero_to_one": grammar.flag,
+}
 ARRAY_KEYS = ("channels", "shape", "float_scale", "integer_scale")
 MASK_KEYS = ("unmarked", "clear_is_unmarked")
 
 
-def preparation_record(loading: Loading) -> Record:
+def preparation_record(loading: Loading, keys: Readers = PREPARATION) -> Record:
     """Write how pictures are prepared. Settings that have their defaults are left out."""
-    settings = {key: getattr(loading, key) for key in PREPARATION}
+    settings = {key: getattr(loading, key) for key in keys}
     changed = {key: value for key, value in settings.items() if value != Loading._field_defaults[key]}
     mean, deviation = loading.normalize or ((), ())
     return {
@@ -59,6 +69,32 @@ def read_input_record(
     return loading._replace(arrays=_arrays(record["arrays"])), _masks(record["masks"], classes)
 
 
+def exported_record(
+    loading: Loading, channels: int, classes: Sequence[str], masks: MaskReading | None
+) -> Record:
+    """Write how the inputs and masks of an exported model are read. Its graph does the normalising."""
+    return {
+        "channels": channels,
+        "preparation": preparation_record(loading, EXPORTED_PREPARATION)["preparation"],
+        "classes": list(classes),
+        **reading_record(loading.arrays, masks),
+        "reads_as_format_1": bool(loading.arrays and loading.arrays.is_format_1),
+    }
+
+
+def read_exported_record(record: Record) -> tuple[Loading, list[str], MaskReading | None]:
+    """Check and read what `exported_record` writes."""
+    with about("channels"):
+        channels = grammar.whole(repr(record["channels"]), 1, limits.FILTERS)
+    classes = texts_in(record, "classes")
+    loading = _loading(record | {"mean": (), "deviation": ()}, channels, EXPORTED_PREPARATION)
+    arrays, masks = _arrays(record["arrays"]), _masks(record["masks"], classes)
+    if record["reads_as_format_1"]:
+        arrays = arrays and arrays._replace(is_format_1=True)
+        masks = masks and masks._replace(is_format_1=True)
+    return loading._replace(arrays=arrays), classes, masks
+
+
 def texts_in(record: Record, key: str) -> list[str]:
     """Return a field of a record, which must be a list of texts."""
     texts = record[key]
@@ -67,9 +103,9 @@ def texts_in(record: Record, key: str) -> list[str]:
     return texts
 
 
-def _loading(record: Record, channels: int) -> Loading:
+def _loading(record: Record, channels: int, keys: Readers = PREPARATION) -> Loading:
     with about("preparation"):
-        readers = {grammar.key_of(key): reader for key, reader in PREPARATION.items()}
+        readers = {grammar.key_of(key): reader for key, reader in keys.items()}
         loading = Loading(**grammar.read_arguments(texts_in(record, "preparation"), readers))
         loading.check_size((channels, *(loading.resize or (1, 1))))
         mean = tuple(grammar.number(repr(value)) for value in record["mean"])

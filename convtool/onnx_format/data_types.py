@@ -23,6 +23,7 @@ class AttributeType:
     FLOAT = 1
     INT = 2
     STRING = 3
+    GRAPH = 5
     FLOATS = 6
     INTS = 7
 

@@ -15,6 +15,7 @@ class ModelProto:
 
 
 class OperatorSetIdProto:
+    domain = 1
     version = 2
 
 

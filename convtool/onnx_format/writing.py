@@ -21,6 +21,8 @@ from convtool.onnx_format.fields import (
 )
 from convtool.onnx_format.wire import encode
 
+Encoded = bytes | memoryview
+
 OPSET = 20
 IR_VERSION = 9
 
@@ -29,41 +31,41 @@ SCALAR_ATTRIBUTES = {
     float: (AttributeType.FLOAT, AttributeProto.f),
     int: (AttributeType.INT, AttributeProto.i),
     str: (AttributeType.STRING, AttributeProto.s),
+    bytes: (AttributeType.GRAPH, AttributeProto.g),
 }
 
 
-def model(
-    nodes: list[bytes],
-    tensors: list[bytes],
-    image: bytes,
-    outputs: list[bytes],
-    others: list[bytes],
-    *,
-    producer: str | None = None,
-    producer_version: str | None = None,
-    metadata: Mapping[str, str] | None = None,
-) -> bytes:
-    """Encode a whole file, whose graph has one input.
-
-    `nodes` come from `node`, and the stored `tensors` from `tensor`. The declarations of the input `image`,
-    of the `outputs` and of any `others` among the graph's tensors come from `value`.
-    """
-    graph = {
-        GraphProto.node: nodes,
-        GraphProto.name: "graph",
-        GraphProto.initializer: tensors,
-        GraphProto.input: image,
-        GraphProto.output: outputs,
-        GraphProto.value_info: others,
-    }
+def model(encoded_graph: bytes) -> bytes:
+    """Encode a whole file around what `graph` gives."""
     return encode(
         {
             ModelProto.ir_version: IR_VERSION,
-            ModelProto.producer_name: producer,
-            ModelProto.producer_version: producer_version,
-            ModelProto.graph: encode(graph),
+            ModelProto.graph: encoded_graph,
             ModelProto.opset_import: encode({OperatorSetIdProto.version: OPSET}),
-            ModelProto.metadata_props: entries(metadata or {}),
+        }
+    )
+
+
+def graph(
+    nodes: Sequence[Encoded],
+    tensors: Sequence[Encoded],
+    inputs: Sequence[bytes],
+    outputs: Sequence[bytes],
+    others: Sequence[bytes] = (),
+) -> bytes:
+    """Encode a graph.
+
+    `nodes` come from `node`, and the stored `tensors` from `tensor`. The declarations of the `inputs`, of the
+    `outputs` and of any `others` among the graph's tensors come from `value`.
+    """
+    return encode(
+        {
+            GraphProto.node: nodes,
+            GraphProto.name: "graph",
+            GraphProto.initializer: tensors,
+            GraphProto.input: inputs,
+            GraphProto.output: outputs,
+            GraphProto.value_info: others,
         }
     )
 
@@ -71,8 +73,8 @@ def model(
 def node(operator: str, inputs: Sequence[str], outputs: str | Sequence[str], **attributes: Any) -> bytes:
     """Encode a node with one output or several. It is named after the first.
 
-    An attribute is an int, a float, a string, or a list of numbers. A list that holds any float is written
-    as floats, and any other as integers.
+    An attribute is an int, a float, a string, an encoded graph, or a list of numbers. A list that holds any
+    float is written as floats, and any other as integers.
     """
     output_names = [outputs] if isinstance(outputs, str) else list(outputs)
     return encode(

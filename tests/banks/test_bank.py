@@ -167,7 +167,7 @@ def test_a_plain_npz_brings_its_bias(cli):
 def test_random_weights_are_numpys(seed):
     ours, numpys = UniformInitialiser(seed), np.random.RandomState(seed)
     for shape in [(2, 3, 9, 9), (7, 20_000), (1, 1)]:
-        for drawn, expected in zip(ours.layer(shape), reference.draw(numpys, *shape), strict=True):
+        for drawn, expected in zip(ours.weight_and_bias(shape), reference.draw(numpys, *shape), strict=True):
             np.testing.assert_array_equal(drawn, expected.astype(np.float32))
 
 

@@ -37,6 +37,26 @@ def test_work(rows_filtered, block):
     assert rows_filtered(f"{block} " * 48) < 3 * 48 * rows_filtered(block)
 
 
+@pytest.mark.parametrize(
+    "branch", ["conv:1,3,mode=same relu conv:1,3,mode=same", "conv:1,3,mode=same threshold"]
+)
+def test_residual_blocks_cost_work_in_proportion_to_their_number(rows_filtered, branch):
+    def chain(blocks):
+        return "merge:max " + " ".join(f"{branch} merge:add,with=merge{block + 1}" for block in range(blocks))
+
+    assert rows_filtered(chain(48)) < 3 * 48 * rows_filtered(chain(1))
+
+
+def test_a_merge_runs_in_strips(monkeypatch, rng):
+    monkeypatch.setattr(storing, "BUDGET_BYTES", 4 << 20)
+    x = rng.random((6000, 2000), np.float32)
+    tracemalloc.start()
+    convtool.run(x, "tanh conv:box,mode=same merge:subtract,with=tanh1 pool:global")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes
+
+
 def test_memory(monkeypatch, rng):
     monkeypatch.setattr(storing, "BUDGET_BYTES", 20 << 20)
     x, peaks = rng.random((1400, 1500), np.float32), []

@@ -12,6 +12,7 @@ from conftest import CAT, pixels
 from PIL import Image
 
 from convtool.graphs.opening import read_model
+from convtool.terms import IMAGENET
 
 RESNET = "timm/resnet18.a1_in1k"
 # PyTorch and its kin warn of each other's deprecations.
@@ -167,6 +168,29 @@ def test_grad_cam_is_autograds(cli, torch, resnet, options, layer, target, withi
     expected = (gradient.mean((2, 3), keepdim=True) * seen[0]).sum(1, keepdim=True).relu().detach()
     heat = cli.maps("heatmap", CAT, "--model", f"hf:{RESNET}", *options)
     np.testing.assert_allclose(heat, expected / expected.max(), atol=within)
+
+
+def test_an_export_gives_timms_scores_for_a_batch(cli, torch, resnet):
+    import onnxruntime
+
+    (module, normalised), model = resnet, f"hf:{RESNET}"
+    cli("export", "--model", model, "-o", "m.onnx")
+    assert cli.text("run", CAT, "--model", "m.onnx", "--top", 1).split(",")[-2] == "Egyptian cat"
+    for command in (["run"], ["run", "--layer", "layer3"], ["heatmap"]):
+        expected = cli.maps(*command, CAT, "--model", model)
+        np.testing.assert_allclose(cli.maps(*command, CAT, "--model", "m.onnx"), expected, rtol=0, atol=1e-4)
+    batch = torch.cat([normalised, normalised.flip(2)])
+    mean, deviation = torch.tensor(IMAGENET)[:, :, None, None]
+    (found,) = onnxruntime.InferenceSession("m.onnx").run(None, {"image": (batch * deviation + mean).numpy()})
+    np.testing.assert_allclose(found, module(batch).softmax(1).detach(), rtol=0, atol=1e-4)
+
+
+def test_an_exported_transformer_keeps_its_tokens_as_maps(cli, torch):
+    arguments = "--model", "hf:facebook/dinov2-small", "--layer", "encoder.layer.1"
+    cli("export", *arguments, "-o", "m.onnx")
+    expected = cli.maps("run", CAT, *arguments)
+    assert expected.shape == (1, 384, 16, 16)
+    np.testing.assert_allclose(cli.maps("run", CAT, "--model", "m.onnx"), expected, rtol=0, atol=1e-4)
 
 
 def test_classes_are_named(cli, resnet):

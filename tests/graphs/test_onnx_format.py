@@ -40,20 +40,15 @@ def test_attributes_are_written_with_their_types():
 
 
 def test_a_written_model_passes_the_checker():
-    content = writing.model(
+    graph = writing.graph(
         [writing.node("Split", ["x", "sizes"], ["left", "right"], axis=1)],
         [writing.tensor("sizes", np.array([1, 2], np.int64))],
-        writing.value("x", np.float32, ["N", 3, None]),
+        [writing.value("x", np.float32, ["N", 3, None])],
         [writing.value("left", np.float32, ["N", 1, None])],
         [writing.value("right", np.float32, ["N", 2, None])],
-        producer="convtool",
-        producer_version="1.2",
-        metadata={"labels": "cat, dog"},
     )
-    model = onnx.load_from_string(content)
+    model = onnx.load_from_string(writing.model(graph))
     onnx.checker.check_model(model, full_check=True)
-    assert (model.producer_name, model.producer_version) == ("convtool", "1.2")
-    assert [(entry.key, entry.value) for entry in model.metadata_props] == [("labels", "cat, dog")]
     assert model.graph.node[0].output == ["left", "right"]
     assert model.graph.input[0] == helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["N", 3, None])
     assert numpy_helper.to_array(model.graph.initializer[0]).tolist() == [1, 2]

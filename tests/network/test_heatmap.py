@@ -34,6 +34,20 @@ def test_an_earlier_layer_is_the_same_by_either_road(cli):
     np.testing.assert_allclose(graph, ours, atol=2e-3)
 
 
+@pytest.mark.parametrize("between", ["", "threshold:-99"])
+def test_grad_cam_follows_every_path_from_the_layer(cli, rng, between):
+    """A threshold this low changes nothing, but has no gradient, so differences are taken."""
+    x, rows = rng.normal(size=(1, 4, 6, 5)), rng.normal(size=(2, 120))
+    np.savez("w.npz", **{"a.weight": rows})
+    net = f"abs relu tanh {between} merge:multiply,with=relu1 merge:multiply flatten dense:key=a"
+    maps = np.abs(x)
+    gradient = rows[1].reshape(x.shape) * x * (np.tanh(maps) + maps / np.cosh(maps) ** 2)
+    expected = (gradient.mean((2, 3), keepdims=True) * maps).sum(1, keepdims=True).clip(0)
+    options = "--weights", "w.npz", "--layer", "relu1", "--class", 1
+    heat = cli.maps("heatmap", array("x.npy", x), "--net", net, *options)
+    np.testing.assert_allclose(heat, expected / expected.max(), atol=1e-3 if between else 1e-5)
+
+
 @pytest.mark.parametrize("method", ["gradcam", "occlusion"])
 def test_the_heat_is_on_what_the_class_looks_for(cli, method):
     x = np.zeros((48, 48))

@@ -36,7 +36,8 @@ class Builder:
         """Return the content of the ONNX file. The outputs must have been declared."""
         output_declarations = [self._declarations.pop(output.name) for output in dict.fromkeys(outputs)]
         others = list(self._declarations.values())
-        return writing.model(self._nodes, self._constants, input_declaration, output_declarations, others)
+        graph = writing.graph(self._nodes, self._constants, [input_declaration], output_declarations, others)
+        return writing.model(graph)
 
     def declare(self, x: Tensor) -> None:
         """Record a tensor's rank in the file, so that maps can be told from vectors without a run."""
