@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from warm_start import WarmStarter
 
 from convtool.engine import applying, maps
 
@@ -14,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
 CAT = ROOT / "sample_images" / "chelsea.png"
 ENVIRONMENT = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+TIMEOUT = 120
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,16 +33,27 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def run_cold(arguments, stdin, environment, timeout):
+    return subprocess.run(arguments, input=stdin, capture_output=True, env=environment, timeout=timeout)
+
+
 class Command:
     """The installed command, run as a process in an empty folder."""
 
     environment = ENVIRONMENT
 
+    def __init__(self, run):
+        self._run = run
+
     def __call__(self, *arguments, status=0, stdin=b""):
-        return self._finish(["convtool", *map(str, arguments)], status, stdin)
+        return self._checked(
+            self._run(["convtool", *map(str, arguments)], stdin, ENVIRONMENT, TIMEOUT), status
+        )
 
     def shell(self, script, status=0):
-        return self._finish(["bash", "-o", "pipefail", "-c", script], status, b"")
+        return self._checked(
+            run_cold(["bash", "-o", "pipefail", "-c", script], b"", ENVIRONMENT, TIMEOUT), status
+        )
 
     def start(self, *arguments, **options):
         return subprocess.Popen(list(map(str, arguments)), env=ENVIRONMENT, **options)
@@ -65,8 +79,7 @@ class Command:
         (line,) = done.stderr.decode().splitlines()
         return line
 
-    def _finish(self, arguments, status, stdin):
-        done = subprocess.run(arguments, input=stdin, capture_output=True, env=ENVIRONMENT, timeout=120)
+    def _checked(self, done, status):
         assert done.returncode == status, done.stderr
         assert b"Traceback" not in done.stderr
         return done
@@ -77,9 +90,20 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def run_process():
+    """With CONVTOOL_TEST_COLD set, every command starts a new interpreter, as a user's does."""
+    if os.environ.get("CONVTOOL_TEST_COLD") or sys.platform != "linux":
+        yield run_cold
+        return
+    starter = WarmStarter(ENVIRONMENT)
+    yield starter.run
+    starter.close()
+
+
 @pytest.fixture
-def cli():
-    return Command()
+def cli(run_process):
+    return Command(run_process)
 
 
 @pytest.fixture
