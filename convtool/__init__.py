@@ -1,4 +1,9 @@
-"""Do to images what a convolutional layer does."""
+"""Do to images what a convolutional layer does.
+
+`load` reads a file as a float32 array of shape (N, C, H, W), and `save` writes one. `convolve`, `pool`,
+`threshold` and the activations each apply one layer, and `run` applies a whole network or a trained model.
+Bad input raises `ConvtoolError`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -38,7 +43,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    # The API waits until it is used, so that `convtool --help` does not import NumPy.
+    """Import the API when it is first used, so that `convtool --help` does not import NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'convtool' has no attribute {name!r}")
     from convtool import api
@@ -47,4 +52,5 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
+    """List the functions that are not yet imported too, for `help` and for completion."""
     return sorted({*globals(), *__all__})

@@ -1,3 +1,7 @@
+import doctest
+import inspect
+import pydoc
+import re
 import threading
 import tracemalloc
 from pathlib import Path
@@ -10,6 +14,53 @@ import tifffile
 from conftest import CAT, DATA, ROOT, pixels
 
 import convtool
+
+FUNCTION_NAMES = [name for name in convtool.__all__ if inspect.isfunction(getattr(convtool, name))]
+
+
+def docstring_sections(function):
+    """Return the text under each underlined heading of a docstring."""
+    _, *parts = re.split(r"^(\w+)\n-+\n", inspect.getdoc(function) or "", flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+@pytest.mark.parametrize("name", FUNCTION_NAMES)
+def test_each_function_has_an_example_that_runs(name):
+    docstring = inspect.getdoc(getattr(convtool, name)) or ""
+    # The examples get no globals, so they must import what they use, as a reader who pastes them must.
+    examples = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
+    assert any(f"convtool.{name}(" in example.source for example in examples.examples)
+    assert any(example.want for example in examples.examples)
+    report = []
+    results = doctest.DocTestRunner(verbose=False).run(examples, out=report.append)
+    assert not results.failed, "".join(report)
+
+
+@pytest.mark.parametrize("name", FUNCTION_NAMES)
+def test_each_parameter_is_documented_with_its_default(name):
+    function = getattr(convtool, name)
+    signature = inspect.signature(function)
+    sections = docstring_sections(function)
+    # An entry is a line of `name : type`, with an indented description under it.
+    types = dict(re.findall(r"^(\w+) : (.+)\n    \S", sections["Parameters"], re.MULTILINE))
+    assert list(types) == list(signature.parameters)
+    for parameter in signature.parameters.values():
+        if parameter.default is None:
+            assert types[parameter.name].endswith(", optional")
+        elif parameter.default is not parameter.empty:
+            assert types[parameter.name].endswith(f", default {parameter.default!r}".replace("'", '"'))
+    assert "ConvtoolError" in sections["Raises"]
+    assert ("Returns" in sections) == (signature.return_annotation is not None)
+
+
+def test_help_shows_the_docstrings():
+    assert convtool.api.__all__ == FUNCTION_NAMES
+    for subject in (convtool.convolve, convtool):
+        assert "Convolve images with a bank of filters" in pydoc.render_doc(subject)
+
+
+def test_importing_the_package_loads_no_numpy(cli):
+    cli.shell("""python -c 'import sys, convtool; sys.exit("numpy" in sys.modules)'""")
 
 
 @pytest.mark.parametrize(
