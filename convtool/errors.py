@@ -71,7 +71,7 @@ def needing_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> ConvtoolError:
+def unknown(what: str, name: object, known: Iterable[str]) -> ConvtoolError:
     """Return the error for a name that is not among the known ones. `what` is its kind, such as "layer".
 
     The message suggests the nearest name, or lists the choices if none is near.
@@ -79,7 +79,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> ConvtoolError:
     from difflib import get_close_matches  # Only a run that fails pays for this import.
 
     names = list(known)
-    if nearest := get_close_matches(name.lower(), names, n=1):
+    if nearest := get_close_matches(str(name).lower(), names, n=1):
         return ConvtoolError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
     choices = f"choose from {listing(names, MAX_LISTED_CHOICES)}" if names else "there are none here"
     return ConvtoolError(f"unknown {what} {name!r}; {choices}")

@@ -196,6 +196,31 @@ def test_what_is_no_tensor_is_named():
             convtool.load("cut.tif")
 
 
+def test_avg_is_mean_as_on_the_command_line():
+    assert convtool.pool([[1, 2], [3, 6]], method="avg").item() == 3
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: convtool.load(CAT, alpha=True), "unknown alpha rule True"),
+        (lambda: convtool.load(CAT, max_megapixels=None), "max_megapixels: 'None' is not a finite number"),
+        (lambda: convtool.convolve([[1]], [[1]], border=0), "unknown border 0"),
+        (lambda: convtool.pool([[1]], 1, method=max), "unknown pooling method"),
+        (lambda: convtool.run([[1]], "relu", layer=1), "unknown layer 1"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named(call, message):
+    with pytest.raises(convtool.ConvtoolError, match=message):
+        call()
+
+
+def test_the_limit_on_megapixels_can_be_lowered_or_lifted():
+    with pytest.raises(convtool.ConvtoolError, match="over the limit"):
+        convtool.load(CAT, max_megapixels=0.1)
+    assert convtool.load(CAT, max_megapixels=np.inf).shape == (1, 3, 300, 451)
+
+
 WORK = """
 import os, threading, numpy as np, convtool
 def work():

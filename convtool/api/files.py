@@ -1,5 +1,6 @@
 """The public functions that read and write files."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -91,7 +92,7 @@ def load(
     resample : {"bilinear", "bicubic", "nearest"}, default "bilinear"
         How `resize` interpolates, as in Pillow. The first two are antialiased.
     max_megapixels : float, default 500
-        The largest image to accept. Every four channels of an array count as one image.
+        The largest image to accept, or `math.inf` for any. Every four channels of an array count as one.
 
     Returns
     -------
@@ -124,7 +125,7 @@ def load(
         divide_by=read_optional("divide_by", grammar.positive, divide_by),
         resize=read_optional("resize", grammar.size, resize),
         normalize=read_optional("normalize", grammar.normalization, normalize, separator=","),
-        max_megapixels=max_megapixels,
+        max_megapixels=read_argument("max_megapixels", _megapixels, max_megapixels),
         nodata=read_optional("nodata", typed_nodata, nodata),
         alpha=grammar.one_of("alpha rule", ALPHA_RULES)(alpha),
         invert=bool(invert),
@@ -236,6 +237,10 @@ def save(
         write_result(out, result, file_format, style, recipe="", dialect=tiff_dialect)
     if file_format == "tif" and overwrite:
         remove_outdated(path)
+
+
+def _megapixels(text: str) -> float:
+    return math.inf if text == "inf" else grammar.positive(text)
 
 
 def _format_of(path: str) -> str:

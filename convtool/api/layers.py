@@ -9,6 +9,7 @@ from convtool.api.running import run_model
 from convtool.banks.bank import from_array as bank_from_array
 from convtool.network.model import Model
 from convtool.network.node import Node, described
+from convtool.terms import POOL_METHODS
 
 
 def convolve(
@@ -127,7 +128,8 @@ def pool(
         the windows do not overlap.
     method : {"max", "mean", "min", "median", "std", "sample"}, default "max"
         What to take of each window. The median of an even count is the mean of the two middle values, "std"
-        is the standard deviation as in `numpy.std`, and "sample" is the window's first pixel.
+        is the standard deviation as in `numpy.std`, and "sample" is the window's first pixel. "avg" and
+        "average" stand for "mean".
     ceil : bool, default False
         Whether to keep a ragged edge, where the last windows reach past the map. By default it is dropped.
     mode : {"valid", "same"}, default "valid"
@@ -160,7 +162,7 @@ def pool(
         "pool",
         size=read_argument("size", grammar.window, size),
         stride=read_optional("stride", grammar.size, stride),
-        method=method,
+        method=None if method is None else grammar.one_of("pooling method", POOL_METHODS)(method),
         ceil=ceil,
         mode=mode,
     )
