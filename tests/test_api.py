@@ -50,13 +50,14 @@ def test_each_parameter_is_documented_with_its_default(name):
         elif parameter.default is not parameter.empty:
             assert types[parameter.name].endswith(f", default {parameter.default!r}".replace("'", '"'))
     assert "ConvtoolError" in sections["Raises"]
-    assert ("Returns" in sections) == (signature.return_annotation is not None)
+    assert ("Returns" in sections) == (signature.return_annotation != "None")
 
 
 def test_help_shows_the_docstrings():
     assert convtool.api.__all__ == FUNCTION_NAMES
     for subject in (convtool.convolve, convtool):
         assert "Convolve images with a bank of filters" in pydoc.render_doc(subject)
+        assert "numpy._typing" not in pydoc.render_doc(subject)
 
 
 def test_importing_the_package_loads_no_numpy(cli):

@@ -1,5 +1,8 @@
 """The public functions that read and write files."""
 
+# Without this, `help` spells out each `ArrayLike` in several lines.
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Sequence

@@ -1,5 +1,8 @@
 """The public functions that each apply one layer to an array."""
 
+# Without this, `help` spells out each `ArrayLike` in several lines.
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,8 @@
 """The public function that runs a whole network."""
 
+# Without this, `help` spells out each `ArrayLike` in several lines.
+from __future__ import annotations
+
 import os
 
 import numpy as np
