@@ -15,7 +15,7 @@ from PIL import Image
 from timing import CONVTOOL, compare
 
 from convtool.banks.choice import BankChoice
-from convtool.banks.random import Draws
+from convtool.banks.random import UniformInitialiser
 from convtool.terms import DEFAULT_SEED
 
 Image.MAX_IMAGE_PIXELS = None
@@ -63,7 +63,7 @@ def commands_for(job, work, out):
     if job.kernel:
         options = ["filter", "-k", job.kernel, *["--per-channel", "--unit-sum"] * (job.kind == "colour")]
         choice = BankChoice([job.kernel], unit_sum=job.kind == "colour")
-    bank = choice.bank(3, Draws(DEFAULT_SEED))
+    bank = choice.bank(3, UniformInitialiser(DEFAULT_SEED))
     weights = bank.weights.reshape(len(bank.weights), -1, *bank.weights.shape[-2:])[..., ::-1, ::-1].copy()
     bias = np.zeros(len(weights), np.float32) if bank.bias is None else bank.bias
     ours = [

@@ -17,20 +17,27 @@ from convtool.terms import Shape
 
 LARGEST_STRIP_BYTES = 24 << 20  # A strip may grow to this size, to spare work on its margins.
 ROWS_PER_MARGIN_ROW = 6  # Where it can, a strip is this many times as tall as its margin.
-GREATEST_DEPTH = 63  # The reads of so many layers can call each other within Python's limit on recursion.
+MAX_DEPTH = 63  # The reads of so many layers can call each other within Python's limit on recursion.
 SMALL_RESULT_BYTES = 16 << 20  # Up to this size, preparing a layer takes long enough to be worth caching.
 
 
 def apply(layer: Layer, *sources: Maps) -> Maps:
     """Apply a layer to one stage, or to several side by side."""
     form, passes = _plan(layer, *(source.form for source in sources))
+    if len(sources) > 1:
+        # Side by side, the maps are more, so their strips are shorter and would repeat more of any margin.
+        sources = tuple(
+            storing.stored(each) if each.margin and storing.is_small(each.shape) else each for each in sources
+        )
     maps = beside(sources)
-    if maps.depth >= GREATEST_DEPTH:
+    if maps.depth >= MAX_DEPTH:
         maps = storing.stored(maps)
+    # The plan already has the channels that come out, so the passes need not track them.
     maps = maps._replace(channels=Channels(), depth=maps.depth + 1)
-    for index, step in enumerate(passes):
-        maps = _apply_pass(step, maps, follows_a_pass=index > 0)
-    if maps.shape != form.shape:
+    for index, one_pass in enumerate(passes):
+        maps = _apply_pass(one_pass, maps, is_later_pass=index > 0)
+    made_one_of_equal_planes = maps.shape != form.shape
+    if made_one_of_equal_planes:
         maps = _tripled(maps, form.shape)
     return maps._replace(channels=form.channels)
 
@@ -90,10 +97,11 @@ def _plan(layer: Layer, *inputs: Form) -> tuple[Form, list[Layer]]:
     if output.channels.equal_planes and (part := layer.part(range(0, output.shape[0], 3), form.shape)):
         layers = [*taking(part.inputs, form.shape[0]), *part.layers]
     passes: list[Layer] = []
-    for index, step in enumerate(layers):
-        if index:
-            form = layers[index - 1].output_form(form)
-        passes += step.passes(*form)
+    while layers:
+        first, *layers = layers
+        passes += first.passes(*form)
+        if layers:
+            form = first.output_form(form)
     return output, passes
 
 
@@ -114,7 +122,7 @@ def _tripled(planes: Maps, shape: Shape) -> Maps:
     return planes._replace(shape=shape, reader=read)
 
 
-def _apply_pass(layer: Layer, source: Maps, follows_a_pass: bool) -> Maps:
+def _apply_pass(layer: Layer, source: Maps, is_later_pass: bool) -> Maps:
     shape = layer.output_shape(source.shape)
     window = layer.window(source.shape)
     if window is None or len(shape) == 1:
@@ -125,17 +133,17 @@ def _apply_pass(layer: Layer, source: Maps, follows_a_pass: bool) -> Maps:
         source = storing.for_two_passes(source)
         layer = layer.with_statistics(lambda measure: list(source.each_strip(measure)))
     if window.extent[0] > 1:
-        source = _ready_for(window, source, follows_a_pass)
+        source = _stored_if_reread(window, source, is_later_pass)
     return _in_strips(layer, window, source, shape)
 
 
-def _ready_for(window: Window, source: Maps, follows_a_pass: bool) -> Maps:
+def _stored_if_reread(window: Window, source: Maps, is_later_pass: bool) -> Maps:
     """Store what neighbouring strips would both compute, if it is cheap to store or costly to repeat."""
     if source.height <= source.strip_rows or source.is_stored:
         return source
     if source.margin and (storing.is_small(source.shape) or source.margin > source.strip_rows):
         return storing.stored(source)
-    if not follows_a_pass or window.extent[0] <= source.strip_rows // 2:
+    if not is_later_pass or window.extent[0] <= source.strip_rows // 2:
         return source
     if storing.fits(source.shape):
         return storing.stored(source)
@@ -160,8 +168,10 @@ def _in_strips(layer: Layer, window: Window, source: Maps, shape: Shape) -> Maps
         compute, row_unit = layer.prepare(source.shape, most_rows)
 
     rows = _rows_in_cache(source, shape, stride)
-    if overlap:
-        rows = max(rows, min(ROWS_PER_MARGIN_ROW * margin, most_rows))
+    # A strip that is short beside its margin repeats much work. A layer that adds no margin of its own needs
+    # no taller strips than its source has.
+    fewest_rows = min(ROWS_PER_MARGIN_ROW * margin, most_rows)
+    rows = max(rows, fewest_rows if overlap else min(fewest_rows, source.strip_rows // stride))
     if rows < shape[1]:
         rows = max(row_unit, rows // row_unit * row_unit)
 

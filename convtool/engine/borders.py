@@ -40,7 +40,7 @@ def padded_reader(source: Maps, window: Window) -> Callable[[int, int], np.ndarr
             padded[:, :, is_outside] = padded[..., :left] = padded[..., inside.stop :] = 0
             return padded
         wanted = copied[is_outside]
-        if border == "wrap":
+        if border == "wrap":  # The last rows are counted from the end of `ends`.
             padded[:, :, is_outside, inside] = ends[:, :, np.where(wanted < head, wanted, wanted - height)]
         else:
             padded[:, :, is_outside, inside] = body[:, :, wanted - first]

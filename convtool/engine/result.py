@@ -32,8 +32,8 @@ class Result:
         self.shape, self.channels = form
         self.map_count = as_maps(self.shape)[0]
         self._shared_stages: dict[int, Maps] = {}
-        # While parts are being measured, this holds the statistics of each by its first map.
-        self._statistics: dict[int, Statistics] | None = None
+        self._is_measuring = False
+        self._statistics: dict[int, Statistics] = {}  # A measured part is here by its first map.
 
     def then(self, layers: Sequence[Layer]) -> "Result":
         """Return the result of more layers after these."""
@@ -45,13 +45,15 @@ class Result:
 
     def part(self, maps: range) -> Maps:
         """Return only these maps, with as little work on the others as the layers allow."""
-        if len(maps) == self.map_count:
-            made = apply_all(self.layers, self.source)
-        else:
-            made = self._only(maps)._replace(channels=self.channels.select(maps, self.map_count))
-        if self._statistics is not None:
+        made = self._unmeasured_part(maps)
+        if self._is_measuring:
             made, self._statistics[maps.start] = storing.measured(made, means=True)
         return made
+
+    def _unmeasured_part(self, maps: range) -> Maps:
+        if len(maps) == self.map_count:
+            return apply_all(self.layers, self.source)
+        return self._only(maps)._replace(channels=self.channels.select(maps, self.map_count))
 
     def _only(self, maps: range) -> Maps:
         # Go back from the last layer, until one needs all of its input or cannot be taken apart.
@@ -106,18 +108,15 @@ class Result:
 
     def measure_parts(self) -> None:
         """From now on, note the statistics of each part that is made."""
-        if self._statistics is None:
-            self._statistics = {}
+        self._is_measuring = True
 
     def statistics(self) -> Statistics:
         """Return the statistics of all the maps. Those that no part has covered are computed now."""
-        before = self._statistics
-        noted = self._statistics = {} if before is None else before
         parts, first = [], 0
         while first < self.map_count:
-            if first not in noted:
-                self.part(range(first, min(self.map_count, first + len(self.partition()[0]))))
-            parts.append(noted[first])
-            first += noted[first].low.shape[1]
-        self._statistics = before
+            if first not in self._statistics:
+                maps = range(first, min(self.map_count, first + len(self.partition()[0])))
+                _, self._statistics[first] = storing.measured(self._unmeasured_part(maps), means=True)
+            parts.append(self._statistics[first])
+            first += parts[-1].low.shape[1]
         return Statistics(*(np.concatenate(values, 1) for values in zip(*parts, strict=True)))

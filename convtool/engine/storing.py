@@ -16,7 +16,9 @@ BUDGET_BYTES = 176 << 20
 # Drawing may use more for maps so large that their image alone outweighs the usual budget.
 HUGE_BUDGET_BYTES = 416 << 20
 HUGE_MAP_PIXELS = 64_000_000
+SMALL_SHARE = 0.4
 LARGEST_UINT16 = 65535
+SMALLEST_STEP, LARGEST_STEP = 1e-37, 1e33  # Beyond these, converting to 16 bits would overflow float32.
 
 
 def fits(shape: Shape) -> bool:
@@ -26,7 +28,7 @@ def fits(shape: Shape) -> bool:
 
 def is_small(shape: Shape) -> bool:
     """Tell whether a stage can be stored to spare work, beside the next one and the result."""
-    return byte_count(shape) <= 0.4 * BUDGET_BYTES
+    return byte_count(shape) <= SMALL_SHARE * BUDGET_BYTES
 
 
 def stored(maps: Maps, held_bytes: int = 0) -> Maps:
@@ -79,7 +81,7 @@ def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
         low = statistics.low[..., None, None]
         step = (statistics.high[..., None, None] - low) / LARGEST_UINT16
         all_finite = (statistics.finite == strip[0, 0].size).all()
-        in_float_range = ((step == 0) | ((step > 1e-37) & (step < 1e33))).all()
+        in_float_range = ((step == 0) | ((step > SMALLEST_STEP) & (step < LARGEST_STEP))).all()
         if rows[1] <= kept_rows and all_finite and in_float_range:
             levels = np.subtract(strip, low, out=scratch_for(strip))
             levels *= 1 / np.where(step > 0, step, 1)

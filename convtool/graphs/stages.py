@@ -39,10 +39,10 @@ def measure(
     counted: set[str] = set()  # A parameter that several layers share counts only in the first.
     stages = []
     for layer in layers:
-        own = [outline.producers[name] for name in layer.nodes]
-        sources = [name for node in own for name in outline.image_inputs(node)]
+        members = [outline.producers[name] for name in layer.nodes]
+        sources = [name for node in members for name in outline.image_inputs(node)]
         input_shape = next((as_maps[name] for name in sources if name in as_maps), shape)
-        inputs = _input_stages(outline, own, stage_of)
+        inputs = _input_stages(outline, members, stage_of)
         stage = Stage(
             layer.name,
             input_shape,
@@ -50,7 +50,7 @@ def measure(
             tuple(dict.fromkeys(earlier.name for earlier in inputs)),
             _cost(outline, layer, shapes, counted, graph_input.batch),
             fields.get(layer.tensor, ReceptiveField()),
-            _window(own, shapes, input_shape, as_maps[layer.tensor]),
+            _window(members, shapes, input_shape, as_maps[layer.tensor]),
             operator=layer.operator,
         )
         stages.append(stage._replace(placement=_placement(stage, inputs)))
@@ -68,11 +68,11 @@ def _tensors_to_measure(outline: Outline, nodes: Sequence[Node], layers: Sequenc
     return list(dict.fromkeys(names))
 
 
-def _input_stages(outline: Outline, own: Sequence[Node], stage_of: Mapping[str, Stage]) -> list[Stage]:
+def _input_stages(outline: Outline, members: Sequence[Node], stage_of: Mapping[str, Stage]) -> list[Stage]:
     """List the stages that a layer's nodes read. The list is empty if any of them is no stage."""
-    inside = {name for node in own for name in node.outputs}
+    inside = {name for node in members for name in node.outputs}
     stages = []
-    for tensor in (name for node in own for name in outline.image_inputs(node) if name not in inside):
+    for tensor in (name for node in members for name in outline.image_inputs(node) if name not in inside):
         while tensor not in stage_of:
             producer = outline.producers[tensor]
             if producer.operator not in operators.HELPERS:
@@ -85,11 +85,11 @@ def _input_stages(outline: Outline, own: Sequence[Node], stage_of: Mapping[str, 
 def _cost(
     outline: Outline, layer: GraphLayer, shapes: Mapping[str, Shape], counted: set[str], batch: int
 ) -> Cost:
-    own = [outline.producers[name] for name in layer.nodes]
-    sizes = {name: size for node in own for name, size in costs.parameters_of(outline, node).items()}
+    members = [outline.producers[name] for name in layer.nodes]
+    sizes = {name: size for node in members for name, size in costs.parameters_of(outline, node).items()}
     parameters = sum(size for name, size in sizes.items() if name not in counted)
     counted.update(sizes)
-    work = [costs.work_of(outline, node, shapes) for node in own if node.outputs[0] in shapes]
+    work = [costs.work_of(outline, node, shapes) for node in members if node.outputs[0] in shapes]
     return Cost(
         parameters if layer.parameters is None else layer.parameters,
         max((cost.weights_per_filter for cost in work), default=0),
@@ -97,9 +97,11 @@ def _cost(
     )
 
 
-def _window(own: Sequence[Node], shapes: Mapping[str, Shape], before: Shape, after: Shape) -> Window | None:
+def _window(
+    members: Sequence[Node], shapes: Mapping[str, Shape], before: Shape, after: Shape
+) -> Window | None:
     """Return the window of a layer that has just one, if that alone accounts for the size of its maps."""
-    windowed = [node for node in own if node.operator in operators.WINDOWED]
+    windowed = [node for node in members if node.operator in operators.WINDOWED]
     if len(windowed) != 1 or len(before) != 3:
         return None
     window = window_of(windowed[0], shapes, before[1:])

@@ -100,8 +100,8 @@ class Dropout(Pointwise):
     def to_onnx(self, graph: "GraphBuilder", x: str, shape: Shape) -> str:
         return graph.add("Identity", x)
 
-    def gives_probabilities(self) -> None:
-        return None
+    def keeps_probabilities(self) -> bool:
+        return True
 
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         return channels

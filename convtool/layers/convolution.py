@@ -234,7 +234,10 @@ class Convolution(WeightedSum):
         return self.replace(labels=tuple(names)) if len(names) == len(self.weight) else self
 
     def stored(self, keys: Sequence[str]) -> StoredLayer:
-        """Store the kernels as PyTorch has them: with four axes, and as they lie on the image."""
+        """Store the kernels as PyTorch has them: with four axes, and as they lie on the image.
+
+        `turned` records that they were turned half a turn for that, and `planar` that they had three axes.
+        """
         changed = self.sliding._replace(correlate=False).changes()
         arguments = [grammar.format_argument(key, value) for key, value in changed.items()]
         if not self.sliding.correlate:

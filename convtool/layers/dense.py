@@ -36,8 +36,8 @@ class Flatten(EachPixel):
     def flattens(self) -> bool:
         return True
 
-    def gives_probabilities(self) -> None:
-        return None
+    def keeps_probabilities(self) -> bool:
+        return True
 
 
 class Dense(WeightedSum):

@@ -1,4 +1,8 @@
-"""The contract of a layer. Only `forward` is required. docs/architecture.md has an example."""
+"""The contract of a layer.
+
+Only `forward` is required. A new layer usually also has `window`, `backward` and `to_onnx`; and if it has
+weights, `starting_weights` and `gradients`. docs/architecture.md has an example. The rest are refinements.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, FrozenInstanceError, dataclass, fields, replace
@@ -71,9 +75,10 @@ class Layer:
 
     def __init__(self, *values: Any, **named: Any) -> None:
         defaults = {field.name: field.default for field in fields(self)}  # type: ignore[arg-type]
-        positional = dict(zip(list(defaults)[: len(values)], values, strict=True))
-        settings = defaults | positional | named
-        if len(settings) > len(defaults) or any(value is MISSING for value in settings.values()):
+        given = dict(**dict(zip(defaults, values, strict=False)), **named)
+        settings = defaults | given
+        is_incomplete = any(value is MISSING for value in settings.values())
+        if is_incomplete or max(len(values), len(settings)) > len(defaults):
             raise TypeError(f"{type(self).__name__} takes {', '.join(defaults)}")
         vars(self).update(settings)
         self.__post_init__()
@@ -141,8 +146,12 @@ class Layer:
         """Tell whether it turns maps into a flat vector."""
         return False
 
-    def gives_probabilities(self) -> bool | None:
-        """Tell whether its values are probabilities. None means that they are if its inputs are."""
+    def gives_probabilities(self) -> bool:
+        """Tell whether its values are probabilities."""
+        return False
+
+    def keeps_probabilities(self) -> bool:
+        """Tell whether it only picks or averages values, so that probabilities stay probabilities."""
         return False
 
     def cost(self, shape: Shape) -> Cost:

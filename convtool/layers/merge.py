@@ -19,10 +19,17 @@ Slope = np.ndarray | float
 class Operation(NamedTuple):
     """Arithmetic on each pair of values: `a` from the earlier stage, and `b` from the current one."""
 
-    compute: np.ufunc
+    compute: Callable[[np.ndarray, np.ndarray], np.ndarray]
     slopes: Callable[[np.ndarray, np.ndarray], tuple[Slope, Slope]]
     """It gives the derivatives by `a` and by `b`."""
     onnx_operator: str
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    # 0/0 is 0 here, since NaN would turn a valid pixel into a missing one.
+    quotient = np.divide(a, b)
+    np.copyto(quotient, 0, where=(a == 0) & (b == 0))
+    return np.asarray(quotient)
 
 
 def _slopes_of_maximum(a: np.ndarray, b: np.ndarray) -> tuple[Slope, Slope]:
@@ -35,7 +42,7 @@ OPERATIONS = {
     "add": Operation(np.add, lambda a, b: (1, 1), "Add"),
     "subtract": Operation(np.subtract, lambda a, b: (1, -1), "Sub"),
     "multiply": Operation(np.multiply, lambda a, b: (b, a), "Mul"),
-    "divide": Operation(np.divide, lambda a, b: (1 / b, -a / (b * b)), "Div"),
+    "divide": Operation(_divide, lambda a, b: (1 / b, -a / (b * b)), "Div"),
     "min": Operation(np.minimum, lambda a, b: _slopes_of_maximum(b, a), "Min"),
     "max": Operation(np.maximum, _slopes_of_maximum, "Max"),
 }
@@ -52,15 +59,30 @@ class Merge(EachPixel):
     """How many of the maps that it gets side by side are the earlier stage's. `build` sets it."""
 
     def build(self, inputs: Sequence[Form], initialiser: Initialiser) -> Layer:
-        earlier, current = (form.shape for form in inputs)
-        found = f"the earlier stage is {dimensions(earlier)}, but the current one is {dimensions(current)}"
-        if len(earlier) != len(current):
-            raise ConvtoolError(f"{found}; name a flat stage with `with=`, or merge before `flatten`")
-        if earlier[1:] != current[1:]:
-            raise ConvtoolError(f"{found}; keep the size with mode=same, or name another stage with `with=`")
-        if self.operation != "concat" and earlier[0] != current[0] and 1 not in (earlier[0], current[0]):
-            raise ConvtoolError(f"{found}; give both as many maps, or one of them a single map")
-        return self.replace(earlier_maps=earlier[0])
+        earlier, current = inputs
+        if advice := self._advice_on(earlier, current):
+            raise ConvtoolError(
+                f"the earlier stage is {dimensions(earlier.shape)}, but the current one is "
+                f"{dimensions(current.shape)}; {advice}"
+            )
+        return self.replace(earlier_maps=earlier.shape[0])
+
+    def _advice_on(self, earlier: Form, current: Form) -> str | None:
+        """Say what to change, if two stages cannot be merged."""
+        counts = earlier.shape[0], current.shape[0]
+        is_picture = earlier.channels.has_luma(counts[0])
+        if len(earlier.shape) != len(current.shape):
+            return "name a flat stage with `with=`, or merge before `flatten`"
+        if earlier.shape[1:] != current.shape[1:]:
+            colours = " and the colours with per-channel" if is_picture and counts[1] == 1 else ""
+            return f"keep the size with mode=same{colours}, or name another stage with `with=`"
+        if self.operation == "concat" or counts[0] == counts[1] or 1 in counts:
+            return None
+        if len(current.shape) == 1:
+            return "give both the same length"
+        return "give both as many maps, or one of them a single map" + (
+            ", as --gray does" if is_picture else ""
+        )
 
     def output_shape(self, shape: Shape) -> Shape:
         if self.operation == "concat":
@@ -87,7 +109,12 @@ class Merge(EachPixel):
     def to_onnx(self, graph: "GraphBuilder", x: str, shape: Shape) -> str:
         if self.operation == "concat":
             return x
-        return graph.add(OPERATIONS[self.operation].onnx_operator, *graph.parts_of(x))
+        a, b = graph.parts_of(x)
+        result = graph.add(OPERATIONS[self.operation].onnx_operator, a, b)
+        if self.operation != "divide":
+            return result
+        are_both_zero = graph.add("And", graph.add("Equal", a, 0.0), graph.add("Equal", b, 0.0))
+        return graph.add("Where", are_both_zero, 0.0, result)
 
     def output_form(self, *inputs: Form) -> Form:
         shape, channels = super().output_form(*inputs)
@@ -105,14 +132,17 @@ class Merge(EachPixel):
 
     def _values(self, earlier: Values, current: Values) -> Values:
         """Return what the result keeps of a measurement's range and unit."""
-        weaker, stronger = sorted([earlier, current])
-        if self.operation == "multiply" and weaker == Values.BINARY:  # It is a mask.
-            return stronger.or_zero()
-        if self.operation in ("multiply", "divide"):
-            return Values.UNRELATED
+        binary_count = [earlier, current].count(Values.BINARY)
         if self.operation in ("add", "subtract"):
-            return weaker.at_most(Values.SAME_UNIT)
-        return Values.BINARY if stronger == Values.BINARY else max(weaker, Values.UNRELATED)
+            return min(earlier, current).at_most(Values.SAME_UNIT)
+        if self.operation == "divide":
+            return Values.UNRELATED
+        if binary_count == 2:
+            return Values.BINARY
+        if self.operation != "multiply":  # Each value of the result is one of the values that came in.
+            return Values.UNRELATED if binary_count else min(earlier, current)
+        # A product with a binary mask only sets some values to 0.
+        return max(earlier, current).or_zero() if binary_count else Values.UNRELATED
 
 
 def _paired(channels: Channels, earlier: Form, current: Form) -> Channels:

@@ -73,8 +73,8 @@ class Pooling(EachMap):
             return channels._replace(values=channels.values.at_most(Values.SAME_RANGE))
         return channels
 
-    def gives_probabilities(self) -> None:
-        return None
+    def keeps_probabilities(self) -> bool:
+        return True
 
     def passes(self, shape: Shape, channels: Channels) -> Sequence[Layer]:
         """Pool the columns first, so that a tall window never holds its rows at their full width."""
@@ -154,8 +154,8 @@ class Median(EachMap):
     def forward(self, x: np.ndarray) -> np.ndarray:
         return median(x, self.size, (1, 1), upper=True, absent=np.isnan(x) if self.skips_nan else None)
 
-    def gives_probabilities(self) -> None:
-        return None
+    def keeps_probabilities(self) -> bool:
+        return True
 
     def skipping(self) -> tuple[Layer, float]:
         return self.replace(skips_nan=True), math.nan

@@ -1,17 +1,22 @@
 """Grad-CAM: the sum of a stage's maps, each weighted by the mean gradient of a class's score over it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from convtool.engine.maps import STRIP_BYTES, Maps, from_array
 from convtool.engine.result import Result
-from convtool.engine.workers import SERIAL
+from convtool.engine.workers import SERIAL, Workers
 from convtool.layers.stage import INPUT
 from convtool.network import backpropagation
 from convtool.network.network import Network
 from convtool.network.node import Node
 from convtool.network.running import results
+
+if TYPE_CHECKING:
+    from convtool.graphs.model import GraphModel
 
 STEP = 0.01  # A derivative by differences moves the maps by this share of their deviation.
 DENSE_TOLERANCE = 1e-3
@@ -21,20 +26,20 @@ ShiftedScores = Callable[[np.ndarray], np.ndarray]
 
 
 def grad_cam(
-    network: Network, image: Maps, stages: Sequence[str], first: Result, selector: np.ndarray
+    network: Network, image: Maps, stages: Sequence[str], first_result: Result, selector: np.ndarray
 ) -> np.ndarray:
-    """Return the (h, w) heat at the first of these stages that bears on the score, whose maps are `first`.
+    """Return the (h, w) heat at the first of these stages that bears on the score.
 
     The score is the product of `selector` with the network's flat output. There are several stages to try,
-    because a transformer's very last patches have no bearing on its score.
+    because a transformer's very last patches have no bearing on its score. `first_result` is the first stage.
     """
     for index, stage in enumerate(stages):
-        result = next(results(network, {INPUT: image}, [stage])) if index else first
+        result = next(results(network, {INPUT: image}, [stage])) if index else first_result
         maps = result.whole().to_array()
         weights = _map_weights(network, image, stage, maps, selector)
         if weights.any():
             return np.asarray(np.tensordot(weights.astype(np.float64), maps[0], 1))
-    return np.zeros(first.shape[1:])
+    return np.zeros(first_result.shape[1:])
 
 
 def _map_weights(
@@ -42,41 +47,50 @@ def _map_weights(
 ) -> np.ndarray:
     """Return the derivative of the score as each whole map of a stage rises."""
     if graph := network.graph:  # ONNX Runtime has no gradients.
-        pixels = image.to_array()[0]
-
-        def scores_of_graph(offsets: np.ndarray) -> np.ndarray:
-            return graph.run_changed(pixels, stage, offsets, [network.output], True, image.workers)[0]
-
-        return _by_differences(scores_of_graph, maps, selector, graph.last_dense(network.output))
-
+        scores = partial(_shifted_in_graph, graph, image, stage, network.output)
+        return _by_differences(scores, maps, selector, graph.last_dense(network.output))
     later = _nodes_after(network, stage)
+    given = {stage: maps} | _skip_connections(network, image, stage, later)
+    if not all(node.layer.has_backward() for node in later):
+        scores = partial(_shifted_on_engine, network, given, stage, image.workers)
+        return _by_differences(scores, maps, selector, None)
+    steps = backpropagation.forward(network, given)
+    gradients = backpropagation.backward(steps, selector[None].copy(), given=[stage])
+    return np.asarray(gradients[stage].sum((0, 2, 3), np.float64))
+
+
+def _skip_connections(network: Network, image: Maps, stage: str, later: list[Node]) -> dict[str, np.ndarray]:
+    """Compute the stages from before `stage` that the merges after it read."""
     made = {stage, *(node.name for node in later)}
-    # A merge after the stage may also read stages from before it.
-    skipping = list(dict.fromkeys(name for node in later for name in node.inputs if name not in made))
-    given = {stage: maps}
-    for name, result in zip(skipping, results(network, {INPUT: image}, skipping), strict=True):
-        given[name] = result.whole().to_array().reshape(1, *result.shape)
-    if all(node.layer.has_backward() for node in later):
-        steps = backpropagation.forward(network, given)
-        gradients = backpropagation.backward(steps, selector[None].copy(), given=[stage])
-        return np.asarray(gradients[stage].sum((0, 2, 3), np.float64))
+    names = list(dict.fromkeys(name for node in later for name in node.inputs if name not in made))
+    return {
+        name: result.whole().to_array().reshape(1, *result.shape)
+        for name, result in zip(names, results(network, {INPUT: image}, names), strict=True)
+    }
 
-    def scores_of_batch(offsets: np.ndarray) -> np.ndarray:
+
+def _shifted_in_graph(
+    graph: "GraphModel", image: Maps, stage: str, output: str, offsets: np.ndarray
+) -> np.ndarray:
+    return graph.run_changed(image.to_array()[0], stage, offsets, [output], add=True, workers=image.workers)[
+        0
+    ]
+
+
+def _shifted_on_engine(
+    network: Network, given: dict[str, np.ndarray], stage: str, workers: Workers, offsets: np.ndarray
+) -> np.ndarray:
+    def scores_of(batch: np.ndarray) -> np.ndarray:
         arrays = {
-            name: np.broadcast_to(each, (len(offsets), *each.shape[1:])) for name, each in given.items()
+            name: np.broadcast_to(array, (len(batch), *array.shape[1:])) for name, array in given.items()
         }
-        arrays[stage] = maps + offsets
-        (result,) = results(
-            network, {name: from_array(each, SERIAL) for name, each in arrays.items()}, [network.output]
-        )
-        return result.whole().to_array()[:, 0, 0]
+        arrays[stage] = given[stage] + batch
+        sources = {name: from_array(array, SERIAL) for name, array in arrays.items()}
+        return next(results(network, sources, [network.output])).whole().to_array()[:, 0, 0]
 
-    def scores(offsets: np.ndarray) -> np.ndarray:
-        size = max(1, STRIP_BYTES // maps.nbytes)
-        batches = [offsets[first : first + size] for first in range(0, len(offsets), size)]
-        return np.concatenate(list(image.workers.map(scores_of_batch, batches)))
-
-    return _by_differences(scores, maps, selector, None)
+    size = max(1, STRIP_BYTES // given[stage].nbytes)
+    batches = [offsets[first : first + size] for first in range(0, len(offsets), size)]
+    return np.concatenate(list(workers.map(scores_of, batches)))
 
 
 def _nodes_after(network: Network, stage: str) -> list[Node]:

@@ -17,6 +17,10 @@ from convtool.network.model import Model
 from convtool.network.occlusion import occlusion
 from convtool.terms import dimensions
 
+# A transformer's attention has three axes too, but it is larger than the patches that it weighs. So a stage
+# counts as maps only if its area is at most this many times that of the smallest stage before it.
+MAX_GROWTH = 4
+
 
 class HeatmapRequest(NamedTuple):
     method: str
@@ -77,9 +81,8 @@ def _candidate_stages(model: Model, form: Form, layer: str | None) -> list[Stage
     spatial: list[Stage] = []
     smallest = math.inf
     for stage in stages:
-        # A transformer's attention has three axes too, but it is larger than the patches that it weighs.
         area = math.prod(stage.shape[1:])
-        if 1 < area <= 4 * smallest:
+        if 1 < area <= MAX_GROWTH * smallest:
             spatial.insert(0, stage)
             smallest = min(smallest, area)
     if not spatial:

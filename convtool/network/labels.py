@@ -4,6 +4,7 @@ from convtool import limits
 from convtool.errors import ConvtoolError, about
 
 MOST_BYTES = 16_000_000
+NOT_UTF_8 = "it is not UTF-8 text; save it as UTF-8"
 
 
 def read_labels(path: str) -> tuple[str, ...]:
@@ -12,11 +13,11 @@ def read_labels(path: str) -> tuple[str, ...]:
         content = stream.read(MOST_BYTES + 1)
         limits.check("its size in bytes", len(content), MOST_BYTES)
         try:
-            text = content.decode("utf-8-sig").strip()
+            text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
-            text = "\0"
-        if "\0" in text:
-            raise ConvtoolError("it is not UTF-8 text; save it as UTF-8")
+            raise ConvtoolError(NOT_UTF_8) from None
+        if "\0" in text:  # UTF-16 without a byte order mark decodes, but is full of these.
+            raise ConvtoolError(NOT_UTF_8)
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         if not lines:
             raise ConvtoolError("it holds no names; write one a line")

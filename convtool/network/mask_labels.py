@@ -43,7 +43,7 @@ class MaskReading(NamedTuple):
                 continue
             if map_counts[node.inputs[-1]] != len(self.labels):
                 continue
-            if node.text.startswith("combine:argmax") and map_counts[node.name] == 1:
+            if node.kind == "combine" and node.arguments[0] == "argmax" and map_counts[node.name] == 1:
                 layers[node.name] = BestLabel(table)
             else:
                 holds_classes.add(node.name)

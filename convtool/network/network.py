@@ -87,8 +87,8 @@ class Network(NamedTuple):
         """Tell whether a stage holds probabilities, as it does after a sigmoid or a softmax."""
         while name != INPUT:
             node = self.node(name)
-            if (answer := node.layer.gives_probabilities()) is not None:
-                return answer
+            if not node.layer.keeps_probabilities():
+                return node.layer.gives_probabilities()
             name = node.inputs[-1]
         return False
 
@@ -128,6 +128,7 @@ class Network(NamedTuple):
         return network
 
     def _earlier_stage(self, name: str, prefix: str) -> str:
+        """Find the stage that `with=` names. In `--then`, its own layers come before the model's."""
         if prefix + name in self.names():
             return prefix + name
         if name != INPUT and self.graph is None and name not in self.names():
@@ -170,7 +171,7 @@ class Network(NamedTuple):
         weights = 0
         for node in self.behind(node.name for node in self.nodes):
             inputs = [forms[name] for name in node.inputs]
-            with about(node.name.removeprefix(f"{node.follows}+")):
+            with about(node.name):
                 layer = layers[node.name] = node.layer.build(inputs, initialisers[node.follows])
                 shape, _ = forms[node.name] = layer.output_form(*inputs)
                 weights += sum(array.size for array in layer.parameters().values())

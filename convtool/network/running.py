@@ -45,7 +45,9 @@ class _Run:
         nodes = network.behind(names, given)
         own_names = {node.name for node in network.nodes}
         self.readers = Counter(name for node in nodes if node.name in own_names for name in node.inputs)
+        """How many nodes read each stage."""
         self.uses_left = self.readers + Counter(names)
+        """The same, but counting the caller too, and counting down as the run goes on."""
         if network.graph:
             # One run of an imported model gives all the stages that are needed of it.
             imported = [node.name for node in nodes if node.name not in own_names]
@@ -76,6 +78,7 @@ class _Run:
         if self.readers[name] > 1:
             waiting = (self.stages[other] for other in self.stages.keys() - self.given)
             held = sum(byte_count(other.source.shape) for other in waiting)
+            # Two readers may each compute a large stage. With more, that would cost more than storing it.
             keep = storing.for_two_passes if self.readers[name] == 2 else storing.stored
             chain = _Chain(keep(chain.maps(), held))
         elif self.uses_left[name] > 1 and storing.is_small(Result(*chain).shape):

@@ -129,22 +129,24 @@ def _nodes(kind: str, arguments: list[str], context: _Context) -> list[Node]:
 def _conv_settings(arguments: list[str], context: _Context) -> dict[str, Any]:
     """Sort the arguments of `conv` into its kernels, the parameters of named kernels, and its own keys."""
     kernels: list[str] = []
-    own: list[str] = []
+    conv_arguments: list[str] = []
     for position, argument in enumerate(arguments):
         key = grammar.key_of(argument)
         has_key = "=" in argument
         is_number = NUMBER_OR_SIZE.fullmatch(argument) is not None
+        # A kernel's parameters may have keys of their own after its colon, as in `gaussian:sigma=2`.
+        looks_like_kernel = not is_number and key not in CONV_KEYS and (":" in key or not has_key)
         if key == "kernel" and has_key:
             kernels.append(argument.partition("=")[2])
-        elif position == 0 and not is_number and key not in CONV_KEYS and (":" in key or not has_key):
+        elif position == 0 and looks_like_kernel:
             kernels.append(argument)
         elif kernels and _is_parameter_of(kernels[-1], argument):
             kernels[-1] += ("," if ":" in kernels[-1] else ":") + argument
         elif has_key or key in CONV_KEYS or (is_number and position < 2):
-            own.append(argument)
+            conv_arguments.append(argument)
         else:
             raise ConvtoolError(f"{argument!r} needs a key, as in mode=same or stride=2")
-    settings = grammar.read_arguments(own, CONV_KEYS)
+    settings = grammar.read_arguments(conv_arguments, CONV_KEYS)
     kernels = [_beside_network(kernel, context.folder) for kernel in kernels]
     context.files.extend(kernels)
     return settings | {"kernels": kernels}

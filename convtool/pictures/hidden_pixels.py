@@ -9,7 +9,6 @@ import numpy as np
 from convtool.layers.channels import Rescale
 from convtool.layers.hidden import Fill, Hide, Premultiply, Unpremultiply
 from convtool.layers.layer import Layer
-from convtool.layers.merge import Merge
 from convtool.layers.resizing import Resize
 from convtool.layers.stage import INPUT, Stage
 from convtool.network.network import Network
@@ -28,7 +27,10 @@ class Rewritten(NamedTuple):
 
 
 def around_hidden(network: Network, shape: Shape, is_opacity: bool) -> Rewritten:
-    """Rewrite a built network for an input of this shape. A blur spreads an opacity, but no gap."""
+    """Rewrite a built network for an input of this shape.
+
+    If the visibility is an opacity, a blur softens it too. Missing pixels stay just where they are.
+    """
     nodes: list[Node] = []
 
     def add(layers: Sequence[Layer], *inputs: str) -> str:
@@ -43,13 +45,13 @@ def around_hidden(network: Network, shape: Shape, is_opacity: bool) -> Rewritten
         if stage.layer is None:
             continue
         values = [values_of[name] for name in stage.inputs]
-        masks = list(dict.fromkeys(visibility_of[name] for name in stage.inputs))
-        if len(values) > 1:  # A merge has a value only where both of its stages do.
+        visibility = visibility_of[stage.inputs[0]]
+        if len(values) > 1:  # The earlier stage of a merge is visible nowhere that the later one is not.
             values_of[stage.name] = add([stage.layer], *values)
-            visibility_of[stage.name] = add([Merge("min", 1)], *masks) if len(masks) > 1 else masks[0]
+            visibility_of[stage.name] = visibility
         else:
-            values_of[stage.name] = add(_in_place_of(stage.layer, stage), *values, *masks)
-            visibility_of[stage.name] = add(_for_visibility(stage.layer, stage, is_opacity), *masks)
+            values_of[stage.name] = add(_in_place_of(stage.layer, stage), *values, visibility)
+            visibility_of[stage.name] = add(_for_visibility(stage.layer, stage, is_opacity), visibility)
     visibility = visibility_of[network.output]
     output = add([Hide(math.nan)], values_of[network.output], visibility)
     return Rewritten(Network(tuple(nodes), output), visibility)

@@ -47,6 +47,12 @@ def test_residual_blocks_cost_work_in_proportion_to_their_number(rows_filtered, 
     assert rows_filtered(chain(48)) < 3 * 48 * rows_filtered(chain(1))
 
 
+@pytest.mark.parametrize("widening", ["merge:subtract,with=conv1", "conv:4,1"])
+def test_more_maps_after_a_wide_blur_do_not_repeat_it_much(rows_filtered, widening):
+    blur = "conv:4,1 combine:max conv:box,21,mode=same"
+    assert rows_filtered(f"{blur} {widening} combine:max") < 3 * rows_filtered(blur)
+
+
 def test_a_merge_runs_in_strips(monkeypatch, rng):
     monkeypatch.setattr(storing, "BUDGET_BYTES", 4 << 20)
     x = rng.random((6000, 2000), np.float32)

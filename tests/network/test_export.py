@@ -45,6 +45,7 @@ NETS = [
     "conv:'1 2; 3 4',mode=same",
     "conv:5,3 conv:sobel",
     "threshold:0.5,below",
+    "threshold:0.5 merge:divide,with=threshold1",
     "threshold:mean,binary",
     "threshold:0.3,binary,below",
     "conv:3,3,mode=same merge:concat merge:concat,with=conv1",

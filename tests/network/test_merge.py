@@ -64,6 +64,13 @@ def test_a_single_map_is_used_with_every_map_of_the_other_stage(rng):
     np.testing.assert_allclose(found[:, :4], x.max(1, keepdims=True) - x, atol=1e-6)
 
 
+def test_dividing_by_zero_makes_no_pixel_missing():
+    x = np.array([[0, 0.25, 2, np.nan]])
+    np.testing.assert_array_equal(
+        convtool.run(x, "threshold:0.5 merge:divide").ravel(), [0, np.inf, 1, np.nan]
+    )
+
+
 def test_flat_vectors(rng):
     x = rng.normal(size=(3, 2, 2, 2))
     flat = x.reshape(3, -1)
@@ -128,14 +135,16 @@ def test_hidden_pixels_lend_no_colour_to_a_merge(cli, rng):
     planes, shown = values.transpose(2, 0, 1)[:3], values[..., 3] > 0
     expected = np.maximum(planes, box(planes * shown) / box(shown).clip(1e-9)).transpose(1, 2, 0)
     np.testing.assert_allclose(pixels("b.png")[shown, :3], expected[shown], atol=0.501)
-    assert not pixels("b.png")[~shown, 3].any()
+    np.testing.assert_array_equal(pixels("b.png")[..., 3], values[..., 3])
 
 
 @pytest.mark.parametrize(
     ("net", "words"),
     [
         ("conv:sobel merge:add", "3x300x451, but the current one is 2x298x449; keep the size with mode=same"),
-        ("conv:2,1 merge:add", "give both as many maps"),
+        ("conv:2,1 merge:add", "or one of them a single map, as --gray does"),
+        ("conv:box merge:subtract", "mode=same and the colours with per-channel"),
+        ("pool:global flatten dense:4 merge:add,flatten1", "give both the same length"),
         ("pool:global flatten merge:add", "merge before `flatten`"),
         ("relu merge:add,with=relu2 relu", "merge1: unknown earlier stage 'relu2'"),
         ("merge:plus", "unknown way to merge"),
