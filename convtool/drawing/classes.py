@@ -9,33 +9,46 @@ from convtool.arithmetic.scores import score_per_class
 from convtool.drawing.stages import ShownStage
 from convtool.network.model import Model
 
-MOST_CLASSES = 100_000
+MAX_CLASSES = 100_000
 
 
 class Classes(NamedTuple):
+    """The name and the probability of each class."""
+
     names: list[str]
     probabilities: np.ndarray
     note: str
+    """It says how the probabilities were got from the stage's values."""
 
-    def best(self, count: int) -> list[int]:
-        return [int(at) for at in np.argsort(-self.probabilities, kind="stable")[:count]]
+    def likeliest(self, count: int) -> list[int]:
+        """Return the indices of the most probable classes, starting with the most probable."""
+        return [int(index) for index in np.argsort(-self.probabilities, kind="stable")[:count]]
 
 
-def classes_of(model: Model, stop: ShownStage) -> Classes | None:
-    """None where the stage is anything else, such as a vector of features."""
-    stage, labels = stop.stage, model.class_names(stop.stage.name)
-    if len(stage.shape) != 1 or stage.shape[0] > MOST_CLASSES or stage.name != model.network.output:
+def classes_of(model: Model, shown: ShownStage) -> Classes | None:
+    """Return the classes that a stage scores, or None if it holds something else, such as features."""
+    stage, network = shown.stage, model.network
+    if len(stage.shape) != 1 or stage.shape[0] > MAX_CLASSES or stage.name != network.output:
         return None
-    scores = stop.result.whole().to_array().reshape(-1)
-    squashes = model.network.scores_name() != stage.name
-    if not (squashes or stage.cost.weights_per_filter or labels) or not np.isfinite(scores).all():
+    labels = model.class_names(stage.name)
+    is_squashed = network.scores_name() != stage.name  # It comes from a softmax or a sigmoid.
+    is_dense = stage.cost.weights_per_filter > 0
+    if not (is_squashed or is_dense or labels):
         return None
-    note = "probabilities"
+    scores = shown.result.whole().to_array().reshape(-1)
+    if not np.isfinite(scores).all():
+        return None
+
     if len(scores) == 1:
-        is_probability = model.network.gives_probabilities(stage.name)
-        scores = score_per_class(scores, is_probability)
-        note = note if is_probability else "sigmoid of the score"
-    elif scores.min() < 0 or scores.max() > 1 or not squashes:
-        scores, note = softmax(scores[None].copy())[0], "softmax of the scores"
-    names = labels if len(labels) == len(scores) else map(str, range(len(scores)))
-    return Classes(list(names), scores, note)
+        is_probability = network.gives_probabilities(stage.name)
+        probabilities = score_per_class(scores, is_probability)
+        note = "probabilities" if is_probability else "sigmoid of the score"
+    elif is_squashed and scores.min() >= 0 and scores.max() <= 1:
+        probabilities = scores
+        note = "probabilities"
+    else:
+        probabilities = softmax(scores[None].copy())[0]
+        note = "softmax of the scores"
+    if len(labels) != len(probabilities):
+        labels = [str(index) for index in range(len(probabilities))]
+    return Classes(list(labels), probabilities, note)

@@ -14,23 +14,27 @@ from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer
 from convtool.layers.stage import Stage, input_stage
 from convtool.network.model import Model
-from convtool.terms import dimensions
+from convtool.terms import Shape, dimensions
 
-GRAPH_BYTES = 512 << 20  # An imported model holds its stages whole, so only this much is asked of it at once.
+# An imported model holds its stages whole, so only this much is asked of it at once.
+GRAPH_BYTES = 512 << 20
 
 
 class ShownStage(NamedTuple):
+    """A stage with its maps, and with what a figure or a page says about it."""
+
     stage: Stage
     result: Result
-    before: Result | None = None
-    """The stage that it reads, if that was shown just before it."""
+    previous: Result | None = None
+    """The maps of the stage that it reads, if that was shown just before it."""
     layer: Layer | None = None
     """Its own layer, or the equivalent of a stage of an imported model."""
     activation: str = ""
     """The activation that follows that equivalent."""
     settings: str = ""
+    """What its layer does, in words."""
     kernels: np.ndarray | None = None
-    """Its (F, C, kh, kw) kernels, as they lie on the image."""
+    """Its (F, C, kh, kw) kernels, already turned if the layer turns them."""
 
     def kernel_of(self, map_number: int) -> np.ndarray:
         """Return the (C, kh, kw) kernel behind a map. A filter that works per channel makes several maps."""
@@ -42,7 +46,9 @@ class ShownStage(NamedTuple):
 
     @property
     def has_colour_kernels(self) -> bool:
-        return self.before is not None and self.before.channels.is_picture and len(self.kernel_of(0)) == 3
+        """Tell whether the three channels of each kernel weigh a picture's red, green and blue."""
+        reads_picture = self.previous is not None and self.previous.channels.is_picture
+        return reads_picture and len(self.kernel_of(0)) == 3
 
 
 def stages_of(model: Model, source: Maps, last: str) -> list[Stage]:
@@ -54,13 +60,17 @@ def representative_stages(stages: Sequence[Stage], limit: int) -> list[Stage]:
     """Choose at most `limit` stages. If there are more, take the first one and the last one of each size."""
     if len(stages) <= limit:
         return list(stages)
-    sizes = [stage.shape[1:] if math.prod(stage.shape[1:]) > 1 else stage.shape[:1] for stage in stages]
-    last_of_size = {size: index for index, size in enumerate(sizes)}
+    last_of_size = {_size_of(stage): index for index, stage in enumerate(stages)}
     indices = sorted({0, *last_of_size.values()})
     if len(indices) <= limit // 2:  # The size hardly changes, as in a transformer.
         indices = list(range(len(stages)))
     evenly = np.linspace(0, len(indices) - 1, min(limit, len(indices)))
     return [stages[indices[round(position)]] for position in evenly]
+
+
+def _size_of(stage: Stage) -> Shape:
+    """Return the size of a stage's maps. A vector, or a stage of 1x1 maps, goes by its length."""
+    return stage.shape[1:] if math.prod(stage.shape[1:]) > 1 else stage.shape[:1]
 
 
 def shown_stages(model: Model, source: Maps, stages: Sequence[Stage]) -> Iterator[ShownStage]:
@@ -74,20 +84,25 @@ def shown_stages(model: Model, source: Maps, stages: Sequence[Stage]) -> Iterato
 
 
 def _results(model: Model, source: Maps, stages: Sequence[Stage]) -> Iterator[Result]:
-    names: list[str] = []
-    held = 0
+    """Compute the stages in groups, each of which holds about `GRAPH_BYTES` of an imported model's maps."""
+    group: list[str] = []
+    graph_bytes = 0
     for stage in stages:
-        names.append(stage.name)
-        held += 0 if stage.layer else byte_count(stage.shape)
-        if held > GRAPH_BYTES or stage is stages[-1]:
-            yield from model.results(source, names)
-            names, held = [], 0
+        group.append(stage.name)
+        if stage.layer is None:
+            graph_bytes += byte_count(stage.shape)
+        if graph_bytes > GRAPH_BYTES or stage is stages[-1]:
+            yield from model.results(source, group)
+            group = []
+            graph_bytes = 0
 
 
 def _described(model: Model, shown: ShownStage) -> ShownStage:
     """Add a stage's layer, its kernels and its settings in words."""
-    stage, graph = shown.stage, model.network.graph
-    layer, activation = stage.layer, ""
+    stage = shown.stage
+    graph = model.network.graph
+    layer = stage.layer
+    activation = ""
     if layer is None and graph and (equivalent := graph.equivalent(stage)):
         layer, activation = equivalent
     kernels = None
@@ -95,14 +110,15 @@ def _described(model: Model, shown: ShownStage) -> ShownStage:
         kernels = layer.kernels.weights
     elif layer is None and graph and len(stage.shape) == 3:
         kernels = graph.kernels(stage.name)
-    settings = wording.joined(wording.settings(layer), activation) or _plain_settings(stage, kernels)
+    settings = wording.joined(wording.layer_settings(layer), activation) or _plain_settings(stage, kernels)
     return shown._replace(layer=layer, activation=activation, settings=settings, kernels=kernels)
 
 
 def _plain_settings(stage: Stage, kernels: np.ndarray | None) -> str:
     """Say what the stage's name does not already say."""
     if stage.layer:
-        return stage.text if ":" in stage.text else ""
+        has_arguments = ":" in stage.text
+        return stage.text if has_arguments else ""
     if kernels is None:
         return "" if stage.operator.lower() in stage.name.lower() else stage.operator
     filters = f"{counted(len(kernels), 'filter')} of {dimensions(kernels.shape[1:])}"

@@ -59,7 +59,9 @@ def test_thumbnails_are_means_and_ranges_are_of_the_full_maps(rng, monkeypatch, 
     view = views.view_of(Result(from_array(maps[None], SERIAL)), 4, 4 * 24)
     best = np.argsort(-maps.mean((1, 2)))[:4]
     assert view.numbers == best.tolist() and view.ranges[:, 1].tolist() == maps[best].max((1, 2)).tolist()
-    np.testing.assert_allclose(view.small[:, 0], maps[best].reshape(4, 4, 3, 6, 3).mean((2, 4)), atol=1e-6)
+    np.testing.assert_allclose(
+        view.thumbnails[:, 0], maps[best].reshape(4, 4, 3, 6, 3).mean((2, 4)), atol=1e-6
+    )
 
 
 def test_ragged_blocks_do_not_bend_the_means(rng):

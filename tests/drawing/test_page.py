@@ -89,9 +89,9 @@ def test_the_window_and_its_sum(page):
     page.open("filter", SIX, "-k", "1 2 3; 0 0 0; 0 0 -1", "--pool", 2)
     assert page.point(1, 2, (4, 4)) == (1, 0)
     assert page.text("#field") == "Receptive field 3×3: rows 1 to 3, columns 2 to 4 of the input."
-    window, kernel, products = np.array(page.texts("#working td"), float).reshape(3, 3, 3)
+    window, kernel, products = np.array(page.texts("#arithmetic td"), float).reshape(3, 3, 3)
     assert (window == np.loadtxt(SIX)[1:4, 2:5]).all() and (products == window * kernel).all()
-    assert kernel.tolist() == [[-1, 0, 0], [0, 0, 0], [3, 2, 1]] and "--correlate" in page.text("#working")
+    assert kernel.tolist() == [[-1, 0, 0], [0, 0, 0], [3, 2, 1]] and "--correlate" in page.text("#arithmetic")
     page.pick("pool1")
     assert page.point(1, 0, (2, 2)) == (3, 0) and page.text("#total") == "max = 3"
     assert "4×4: rows 2 to 5, columns 0 to 3" in page.text("#field")

@@ -10,60 +10,80 @@ from PIL import Image
 from convtool.drawing.explain.step_picture import StepPicture
 from convtool.drawing.explain.steps import Slide
 from convtool.drawing.figures.sheet import drawing
+from convtool.terms import Pair
 
 DPI = 80
-MOST_STEPS, FEWEST_STEPS, OPENING_STEPS = 100, 6, 4  # frames in all; of one layer; that skip no step
-SLOW, QUICK, HOLD = 900, 300, 2500  # milliseconds
+MAX_FRAMES = 100
+MIN_FRAMES_PER_LAYER = 6
+OPENING_STEPS = 4  # A layer's first steps are never skipped, and they are shown slowly.
+MAX_ALL_SLOW_STEPS = 16  # A layer with this few steps shows all of them slowly.
+SLOW_MILLISECONDS = 900
+QUICK_MILLISECONDS = 300
+LAST_STEP_MILLISECONDS = 2500
 
 
-def write_animation(out: BinaryIO, slides: Sequence[Slide]) -> None:
-    most = max(FEWEST_STEPS, MOST_STEPS // len(slides))
+def write_animation(out: BinaryIO, explained_maps: Sequence[Slide]) -> None:
+    """Write a GIF in which the window slides over the input of each map in turn."""
+    frames_per_layer = max(MIN_FRAMES_PER_LAYER, MAX_FRAMES // len(explained_maps))
+    frames: list[Image.Image] = []
+    durations: list[int] = []
     with drawing():
-        pictures = [StepPicture(slide, DPI) for slide in slides]
-        width, height = np.max([each.sheet.figure.bbox.size for each in pictures], 0).astype(int).tolist()
-        frames, durations = zip(
-            *(frame for each in pictures for frame in _frames(each, most, (width, height))), strict=True
-        )
-    frames[0].save(out, "gif", save_all=True, append_images=frames[1:], duration=list(durations), loop=0)
+        pictures = [StepPicture(explained, DPI) for explained in explained_maps]
+        width = max(int(picture.sheet.figure.bbox.width) for picture in pictures)
+        height = max(int(picture.sheet.figure.bbox.height) for picture in pictures)
+        for picture in pictures:
+            steps = _shown_steps(picture.explained.output.size, frames_per_layer)
+            frames += _frames(picture, steps, (width, height))
+            durations += _durations(len(steps))
+    frames[0].save(out, "gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def _steps(count: int, most: int) -> list[int]:
-    """All of them; or the first few, and then evenly spaced ones to the last."""
-    if count <= most:
+def _shown_steps(count: int, max_frames: int) -> list[int]:
+    """List all the steps, or else the first few and then evenly spaced ones up to the last."""
+    if count <= max_frames:
         return list(range(count))
-    return [
-        *range(OPENING_STEPS),
-        *np.linspace(OPENING_STEPS, count - 1, most - OPENING_STEPS).round().astype(int),
-    ]
+    later_steps = np.linspace(OPENING_STEPS, count - 1, max_frames - OPENING_STEPS).round().astype(int)
+    return [*range(OPENING_STEPS), *later_steps]
 
 
-def _frames(picture: StepPicture, most: int, size: tuple[int, int]) -> Iterator[tuple[Image.Image, int]]:
-    """Only what moves is drawn again."""
-    sheet, output = picture.sheet, picture.slide.output
+def _durations(step_count: int) -> list[int]:
+    slow_steps = step_count if step_count <= MAX_ALL_SLOW_STEPS else OPENING_STEPS
+    durations = [SLOW_MILLISECONDS] * slow_steps + [QUICK_MILLISECONDS] * (step_count - slow_steps)
+    durations[-1] = LAST_STEP_MILLISECONDS
+    return durations
+
+
+def _frames(picture: StepPicture, steps: Sequence[int], frame_size: Pair) -> Iterator[Image.Image]:
+    """Yield a frame of this width and height for each step. Only what moves is drawn again."""
+    sheet = picture.sheet
     canvas: Any = FigureCanvasAgg(sheet.figure)
     canvas.draw()
-    background, shared = canvas.copy_from_bbox(sheet.figure.bbox), len(sheet.drawn)
+    background = canvas.copy_from_bbox(sheet.figure.bbox)
+    background_artists = len(sheet.artists)
 
-    def frame(step: int) -> Image.Image:
+    def render(step: int) -> Image.Image:
         canvas.restore_region(background)
-        picture.draw_step(divmod(step, output.shape[1]))
-        for artist in sheet.drawn[shared:]:
-            sheet.canvas.draw_artist(artist)
+        picture.draw_step(divmod(step, picture.explained.output.shape[1]))
+        for artist in sheet.artists[background_artists:]:
+            sheet.axes.draw_artist(artist)
             artist.remove()
-        del sheet.drawn[shared:]
-        whole = Image.new("RGB", size, "white")
-        whole.paste(Image.fromarray(np.asarray(canvas.buffer_rgba())))
-        return whole
+        del sheet.artists[background_artists:]
+        frame = Image.new("RGB", frame_size, "white")
+        frame.paste(Image.fromarray(np.asarray(canvas.buffer_rgba())))
+        return frame
 
     # With one palette, what stands still does not flicker, and is stored only once.
-    steps = _steps(output.size, most)
-    samples = np.concatenate([frame(step) for step in (steps[0], steps[len(steps) // 2], steps[-1])])
-    colours = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
-    for number, step in enumerate(steps):
-        is_slow = number < OPENING_STEPS or len(steps) <= 16
-        indexed = frame(step).quantize(palette=colours, dither=Image.Dither.NONE)
-        # Pillow matches colours coarsely, which would leave the paper a little grey.
-        palette, paper = np.reshape(colours.getpalette() or [], (-1, 3)), np.asarray(indexed)[0, 0]
-        palette[paper] = 255
-        indexed.putpalette(palette.ravel().tolist())
-        yield indexed, HOLD if step == steps[-1] else SLOW if is_slow else QUICK
+    samples = np.concatenate([render(step) for step in (steps[0], steps[len(steps) // 2], steps[-1])])
+    quantized_samples = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
+    for step in steps:
+        yield _in_palette_of(quantized_samples, render(step))
+
+
+def _in_palette_of(reference: Image.Image, frame: Image.Image) -> Image.Image:
+    indexed = frame.quantize(palette=reference, dither=Image.Dither.NONE)
+    # Pillow matches colours coarsely, which would leave the background a little grey.
+    palette = np.reshape(reference.getpalette() or [], (-1, 3))
+    background_index = np.asarray(indexed)[0, 0]
+    palette[background_index] = 255
+    indexed.putpalette(palette.ravel().tolist())
+    return indexed

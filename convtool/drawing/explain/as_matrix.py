@@ -11,26 +11,43 @@ from convtool.drawing.windows import OUTSIDE, taps_of
 from convtool.layers.convolution import Convolution
 from convtool.terms import Shape
 
-MOST_ENTRIES = 20_000_000
+MAX_ENTRIES = 20_000_000
 
 
-def window_pixels(layer: Convolution, shape: Shape) -> np.ndarray:
-    """(h, w, C, kh, kw): the flat index of the pixel under each tap of each window, or -1 for a zero."""
-    down, across = taps_of(layer, shape)
-    rows, columns = down.lines[:, None, None, :, None], across.lines[None, :, None, None, :]
-    pixels = (np.arange(shape[0])[:, None, None] * shape[1] + rows) * shape[2] + columns
-    return np.where((rows == OUTSIDE) | (columns == OUTSIDE), OUTSIDE, pixels)
+def check_entry_count(count: int) -> None:
+    """Raise an error if a matrix would hold too many weights."""
+    limits.check("the number of entries in the matrix", count, MAX_ENTRIES, "try --resize")
+
+
+def pixel_indices(layer: Convolution, shape: Shape) -> np.ndarray:
+    """Return the index in the flattened input of the pixel under each tap, as (h, w, C, kh, kw).
+
+    A tap that falls on a border of zeros has the index `OUTSIDE`.
+    """
+    channel_count, height, width = shape
+    row_taps, column_taps = taps_of(layer, shape)
+    channels = np.arange(channel_count)[:, None, None]
+    rows = row_taps.input_lines[:, None, None, :, None]
+    columns = column_taps.input_lines[None, :, None, None, :]
+    indices = (channels * height + rows) * width + columns
+    return np.where((rows == OUTSIDE) | (columns == OUTSIDE), OUTSIDE, indices)
 
 
 def as_matrix(layer: Convolution, shape: Shape) -> Any:
-    """Times the input flattened in C, H, W order, it gives the maps in that order, before the bias."""
-    outputs, weights = math.prod(layer.output_shape(shape)), layer.full_weights(shape[0])
-    limits.check(
-        "the number of entries in the matrix", outputs * weights[0].size, MOST_ENTRIES, "try --resize"
-    )
-    pixels = window_pixels(layer, shape).reshape(1, -1, weights[0].size)
+    """Return the sparse matrix that turns an input of this shape into the layer's maps, before the bias.
+
+    Both the input and the maps are flattened in C, H, W order.
+    """
+    output_count = math.prod(layer.output_shape(shape))
+    weights = layer.full_weights(shape[0])
+    map_count, tap_count = len(weights), weights[0].size
+    check_entry_count(output_count * tap_count)
+    # Each of these is (maps, positions, taps).
     rows, columns, values = np.broadcast_arrays(
-        np.arange(outputs).reshape(len(weights), -1, 1), pixels, weights.reshape(len(weights), 1, -1)
+        np.arange(output_count).reshape(map_count, -1, 1),
+        pixel_indices(layer, shape).reshape(1, -1, tap_count),
+        weights.reshape(map_count, 1, tap_count),
     )
-    used = (columns >= 0) & (values != 0)
-    return sparse.csr_array((values[used], (rows[used], columns[used])), shape=(outputs, math.prod(shape)))
+    used = (columns != OUTSIDE) & (values != 0)
+    matrix_shape = output_count, math.prod(shape)
+    return sparse.csr_array((values[used], (rows[used], columns[used])), shape=matrix_shape)

@@ -1,131 +1,134 @@
-"""Every stage of a small input as aligned numbers, with one window worked out."""
+"""Every stage of a small input as aligned numbers, with one value of each worked out."""
 
-import textwrap
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from convtool.drawing.explain.as_matrix import as_matrix
-from convtool.drawing.explain.steps import Slide, Visit
-from convtool.drawing.windows import method_of
-from convtool.drawing.wording import TURNED, factor, is_turned, number
+from convtool.drawing.explain.steps import ComputedStage, Slide
+from convtool.drawing.explain.text_layout import number_table, side_by_side, table, wrapped
+from convtool.drawing.windows import WindowedLayer, method_of
+from convtool.drawing.wording import TURNED, is_turned, number, operand
 from convtool.errors import ConvtoolError
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
 from convtool.layers.stage import Stage
 from convtool.terms import Pair, Shape, dimensions
 
-LARGEST_SIDE = 64
-MOST_VALUES = 200_000
-LINE = 110
-MOST_TERMS = 256
-MOST_PRINTED = (256, 144)  # rows and columns of a dense matrix
+MAX_SIDE = 64
+MAX_VALUES = 200_000
+MAX_TERMS = 256
+MAX_PRINTED_CHANNELS = 3
+MAX_MATRIX_ROWS = 256
+MAX_MATRIX_COLUMNS = 144
+FIRST_POSITION = (0, 0)
 
 
 def check_small(shape: Shape, stages: Sequence[Stage]) -> None:
-    if max(shape[1:]) > LARGEST_SIDE:
+    """Raise an error if an input of this shape, or one of these stages, has too many values to print."""
+    if max(shape[1:]) > MAX_SIDE:
         raise ConvtoolError(
-            f"explain prints every number, so it takes up to {LARGEST_SIDE}x{LARGEST_SIDE}, not "
+            f"explain prints every number, so it takes up to {MAX_SIDE}x{MAX_SIDE}, not "
             f"{dimensions(shape[1:])}; try --resize 8 --gray, or --figure on filter or run"
         )
     for name, size in [("the input", shape), *((stage.name, stage.shape) for stage in stages)]:
-        if np.prod(size) > MOST_VALUES:
+        if math.prod(size) > MAX_VALUES:
             raise ConvtoolError(f"{name} has {dimensions(size)} values, too many to print; try fewer filters")
 
 
 def explain(
-    image: np.ndarray, visits: Sequence[Visit], as_dense: bool, worked: Slide | None, at: Pair
+    image: np.ndarray, stages: Sequence[ComputedStage], as_dense: bool, chosen: Slide | None, position: Pair
 ) -> Iterator[str]:
-    """Paragraphs, for a (C, H, W) input. Layers but that of `worked` have their first value worked out."""
+    """Yield the paragraphs for a (C, H, W) input and its stages.
+
+    The chosen map has its value at `position` worked out, and every other stage has its first value.
+    """
     yield f"input: {dimensions(image.shape)}"
-    yield from _maps(image, "channel")
-    for visit in visits:
-        stage, layer = visit.stage, visit.stage.layer
+    yield from _all_values(image, "channel")
+    for computed in stages:
+        stage = computed.stage
         yield f"{stage.name}: {dimensions(stage.input_shape)} -> {dimensions(stage.shape)}"
-        if worked and worked.name == stage.name:
-            yield from _working(worked, at)
-        elif visit.slides:
-            yield from _working(Slide(visit, 0), (0, 0))
-        elif isinstance(layer, Dense):
-            yield "  The first value:\n" + _sum(
-                layer.weight[0], visit.before, None if layer.bias is None else layer.bias[0], visit.after[0]
-            )
-        if as_dense and isinstance(layer, Convolution):
-            yield from _dense(layer, stage.input_shape)
-        yield from _maps(visit.after, "map")
+        if chosen and chosen.name == stage.name:
+            yield from _window_arithmetic(chosen, position)
+        elif isinstance(stage.layer, WindowedLayer):
+            yield from _window_arithmetic(Slide(computed, 0), FIRST_POSITION)
+        elif isinstance(stage.layer, Dense):
+            yield _dense_arithmetic(stage.layer, computed)
+        if as_dense and isinstance(stage.layer, Convolution):
+            yield from _equivalent_matrix(stage.layer, stage.input_shape)
+        yield from _all_values(computed.output, "map")
 
 
-def _block(title: str, cells: Sequence[Sequence[str]]) -> list[str]:
-    width = max(len(cell) for row in cells for cell in row)
-    return [title, *(" ".join(cell.rjust(width) for cell in row) for row in cells)]
-
-
-def _numbers(title: str, matrix: np.ndarray) -> list[str]:
-    return _block(title, [[number(value) for value in row] for row in matrix])
-
-
-def _side_by_side(blocks: Sequence[list[str]]) -> Iterator[str]:
-    width = max(len(line) for block in blocks for line in block) + 4
-    across = max(1, LINE // width)
-    for first in range(0, len(blocks), across):
-        lines = zip(*blocks[first : first + across], strict=True)
-        yield "\n".join("  " + "".join(part.ljust(width) for part in line).rstrip() for line in lines)
-
-
-def _maps(values: np.ndarray, word: str) -> Iterator[str]:
+def _all_values(values: np.ndarray, noun: str) -> Iterator[str]:
     if values.ndim == 1:
-        yield _wrapped(" ".join(map(number, values)))
+        yield wrapped(" ".join(map(number, values)))
     else:
-        yield from _side_by_side([_numbers(f"{word} {index}", plane) for index, plane in enumerate(values)])
+        yield from side_by_side(
+            [number_table(f"{noun} {index}", plane) for index, plane in enumerate(values)]
+        )
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, LINE, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+def _weighted_sum(weights: np.ndarray, values: np.ndarray, bias: float | None, result: float) -> str:
+    pairs = zip(values.flat[:MAX_TERMS], weights.flat[:MAX_TERMS], strict=True)
+    terms = [f"{operand(value)}*{operand(weight)}" for value, weight in pairs]
+    if values.size > MAX_TERMS:
+        terms.append(f"... ({values.size - MAX_TERMS} more)")
+    if bias is not None:
+        terms.append(f"bias {operand(bias)}")
+    return wrapped(f"{' + '.join(terms)} = {number(result)}")
 
 
-def _sum(weights: np.ndarray, values: np.ndarray, bias: float | None, result: float) -> str:
-    pairs = zip(values.flat[:MOST_TERMS], weights.flat[:MOST_TERMS], strict=True)
-    terms = [f"{factor(value)}*{factor(weight)}" for value, weight in pairs]
-    terms += [f"... ({values.size - MOST_TERMS} more)"] * (values.size > MOST_TERMS)
-    terms += [] if bias is None else [f"bias {factor(bias)}"]
-    return _wrapped(f"{' + '.join(terms)} = {number(result)}")
+def _dense_arithmetic(layer: Dense, computed: ComputedStage) -> str:
+    bias = None if layer.bias is None else layer.bias[0]
+    arithmetic = _weighted_sum(layer.weight[0], computed.inputs[-1], bias, computed.output[0])
+    return f"{wrapped('The first value:')}\n{arithmetic}"
 
 
-def _working(slide: Slide, at: Pair) -> Iterator[str]:
-    layer, window, result = slide.layer, slide.window(at), slide.output[at]
-    place = "The first value" if at == (0, 0) else f"Row {at[0]}, column {at[1]}"
-    if not isinstance(layer, Convolution):
-        values = ", ".join(map(number, window[:, slide.inside(at)].flat[:MOST_TERMS]))
-        yield _wrapped(f"{place} of map {slide.map_number}: {method_of(layer)}({values}) = {number(result)}")
+def _window_arithmetic(explained: Slide, position: Pair) -> Iterator[str]:
+    row, column = position
+    subject = "The first value" if position == FIRST_POSITION else f"Row {row}, column {column}"
+    subject += f" of map {explained.map_number}"
+    result = explained.output[position]
+    if not isinstance(explained.layer, Convolution):
+        values = ", ".join(map(number, explained.pooled_values(position)[:MAX_TERMS]))
+        yield wrapped(f"{subject}: {method_of(explained.layer)}({values}) = {number(result)}")
         return
-    turn = f"{TURNED}, as convolution does" if is_turned(layer) else "as written"
-    luma = ", times each channel's share of the luma" * slide.sees_luma
-    hint = " With --correlate it would lie as written, as in PyTorch and Keras." * is_turned(layer)
-    yield _wrapped(f"{place} of map {slide.map_number}. The kernel lies on the window {turn}{luma}.{hint}")
-    for channel, pixels, kernel in zip(slide.channels[:3], window, slide.kernels, strict=False):
-        suffix = f", channel {channel}" * (len(window) > 1)
-        yield from _side_by_side([_numbers(f"window{suffix}", pixels), _numbers(f"kernel{suffix}", kernel)])
-    yield _sum(slide.kernels, window, slide.bias, result)
+    yield wrapped(f"{subject}. {_kernel_note(explained)}")
+    window = explained.window(position)
+    for index, channel in enumerate(explained.channels[:MAX_PRINTED_CHANNELS]):
+        suffix = f", channel {channel}" if len(window) > 1 else ""
+        window_table = number_table(f"window{suffix}", window[index])
+        kernel_table = number_table(f"kernel{suffix}", explained.kernels[index])
+        yield from side_by_side([window_table, kernel_table])
+    yield _weighted_sum(explained.kernels, window, explained.bias, result)
 
 
-def _dense(layer: Convolution, shape: Shape) -> Iterator[str]:
-    matrix: Any = as_matrix(layer, shape)
+def _kernel_note(explained: Slide) -> str:
+    """Say how the printed kernel differs from the one that the user wrote."""
+    luma = ", times each channel's share of the luma" if explained.weighs_luma else ""
+    if not is_turned(explained.layer):
+        return f"The kernel lies on the window as written{luma}."
+    return (
+        f"The kernel lies on the window {TURNED}, as convolution does{luma}. "
+        "With --correlate it would lie as written, as in PyTorch and Keras."
+    )
+
+
+def _equivalent_matrix(layer: Convolution, shape: Shape) -> Iterator[str]:
+    matrix = as_matrix(layer, shape)
     rows, columns = matrix.shape
-    maps = layer.output_shape(shape)[0]
-    yield _wrapped(
-        f"As a dense layer it is a {rows}x{columns} matrix, {rows // maps}x{columns} for each map. Of its "
-        f"{rows * columns:,} entries {matrix.nnz:,} are not zero, and they share "
-        f"{layer.weight.size:,} weights ({layer.weight[0].size} a filter). The matrix times "
-        "the flattened input"
-        f"{', plus the bias,' * (layer.bias is not None)} gives the flattened maps."
+    map_count = layer.output_shape(shape)[0]
+    plus_bias = "" if layer.bias is None else ", plus the bias,"
+    yield wrapped(
+        f"As a dense layer it is a {rows}x{columns} matrix, {rows // map_count}x{columns} for each map. "
+        f"Of its {rows * columns:,} entries {matrix.nnz:,} are not zero, and they share "
+        f"{layer.weight.size:,} weights ({layer.weight[0].size} a filter). "
+        f"The matrix times the flattened input{plus_bias} gives the flattened maps."
     )
-    shown = matrix[: MOST_PRINTED[0], : MOST_PRINTED[1]].toarray()
-    title = (
-        "matrix"
-        if shown.shape == matrix.shape
-        else f"its first {dimensions(shown.shape)}; -o FILE.npz saves it all"
-    )
-    yield from _side_by_side(
-        [_block(title, [[number(value) if value else "." for value in row] for row in shown])]
-    )
+    printed = matrix[:MAX_MATRIX_ROWS, :MAX_MATRIX_COLUMNS].toarray()
+    title = "matrix"
+    if printed.shape != matrix.shape:
+        title = f"its first {dimensions(printed.shape)}; -o FILE.npz saves it all"
+    cells = [[number(value) if value else "." for value in row] for row in printed]
+    yield from side_by_side([table(title, cells)])

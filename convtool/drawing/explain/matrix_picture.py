@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import hsv_to_rgb
 
-from convtool import limits
-from convtool.drawing.explain.as_matrix import MOST_ENTRIES, window_pixels
+from convtool.drawing.explain.as_matrix import check_entry_count, pixel_indices
+from convtool.drawing.explain.headings import SIGN_SIZE, draw_caption, draw_heading
 from convtool.drawing.explain.steps import Slide
 from convtool.drawing.figures.sheet import FAINT, FRAME, INK, MARGIN, Box, Sheet, drawing
 from convtool.drawing.windows import OUTSIDE
@@ -15,98 +15,137 @@ from convtool.drawing.wording import TURNED, is_turned, joined, number
 from convtool.errors import counted
 from convtool.terms import Pair, dimensions
 
-MOST_SHOWN, MOST_KERNELS = (256, 576), 6
-SEVERAL = (90, 90, 90)  # where a border puts two taps on one pixel
-WIDTH, ROOM, CELL, KERNEL = 16.0, (13.4, 7.0), 0.42, 1.3  # in inches
+MAX_ROWS = 256
+MAX_COLUMNS = 576
+MAX_KERNELS = 6
+
+SUM_COLOUR = (90, 90, 90)  # This marks a sum of weights, where a border puts two taps on one pixel.
+VECTOR_GREY = 243
+GREY_IN_SET3 = 8  # This colour of matplotlib's Set3 would look like the vectors.
+GOLDEN_ANGLE = 0.381966  # This is in turns. Hues that step by it stay far from their neighbours.
+
+# These lengths are in inches.
+SHEET_WIDTH = 16.0
+KERNELS_CAPTION_BOTTOM = 1.35
+KERNELS_TOP = 1.42
+KERNEL_GAP = 0.3
+MAX_KERNEL_HEIGHT = 1.3
+MAX_KERNEL_WIDTH = 1.4 * MAX_KERNEL_HEIGHT
+MATRIX_TOP = 4.0
+MAX_MATRIX_WIDTH = 13.4
+MAX_MATRIX_HEIGHT = 7.0
+MAX_CELL = 0.42
+MIN_VECTOR_THICKNESS = 0.15
+INPUT_GAP = 0.5
+OUTPUT_GAP = 0.6
+CAPTION_GAP = 0.07
+CAPTION_WIDTH = 8
 
 
-def write_matrix(out: BinaryIO, kind: str, slide: Slide, at: Pair) -> None:
-    """The row of the output at this place is outlined."""
-    limits.check(
-        "the number of entries in the matrix",
-        slide.output.size * slide.kernels.size,
-        MOST_ENTRIES,
-        "try --resize",
-    )
-    colours = _colours(slide.kernels.size)
-    values, pixels = _entries(slide, colours)
+def write_matrix(out: BinaryIO, kind: str, explained: Slide, position: Pair) -> None:
+    """Write the picture in the format `kind`. The row that makes the value at `position` is outlined."""
+    check_entry_count(explained.output.size * explained.kernels.size)
+    weight_colours = _weight_colours(explained.kernels.size)
+    values, pixels = _entries(explained, weight_colours)
     rows, columns = values.shape
-    cell = min(CELL, ROOM[0] / columns, ROOM[1] / rows)
-    matrix, strip = Box(MARGIN, 4.0, cell * columns, cell * rows), max(cell, 0.15)
-    inputs = Box(matrix.x, matrix.y - strip - 0.5, matrix.width, strip)
-    outputs = Box(matrix.right + 0.6, matrix.y, 1.5 * strip, matrix.height)
-    whole = slide.output.size, slide.image.size
+    cell = min(MAX_CELL, MAX_MATRIX_WIDTH / columns, MAX_MATRIX_HEIGHT / rows)
+    thickness = max(cell, MIN_VECTOR_THICKNESS)
+    matrix_box = Box(MARGIN, MATRIX_TOP, cell * columns, cell * rows)
+    input_box = Box(matrix_box.x, matrix_box.y - thickness - INPUT_GAP, matrix_box.width, thickness)
+    output_box = Box(matrix_box.right + OUTPUT_GAP, matrix_box.y, 1.5 * thickness, matrix_box.height)
     with drawing():
-        sheet = Sheet(WIDTH, matrix.bottom + MARGIN)
-        _draw_headings(sheet, slide, bool((pixels == SEVERAL).all(2).any()))
-        _draw_kernels(sheet, slide, colours)
-        part = f"the first {dimensions(values.shape)} of " * (values.shape != whole)
-        captions = {inputs: "the input, flattened: one value for each column", outputs: "output"}
+        sheet = Sheet(SHEET_WIDTH, matrix_box.bottom + MARGIN)
+        _draw_heading(sheet, explained, has_sums=bool((pixels == SUM_COLOUR).all(2).any()))
+        _draw_kernels(sheet, explained, weight_colours)
         for box, caption in (
-            captions | {matrix: f"{part}the {dimensions(whole)} matrix; blank is 0"}
-        ).items():
-            sheet.text(box.x, box.y - 0.07, caption, 12, 8, va="bottom", color=FAINT)
-        for box, vector in (
-            (inputs, slide.image.reshape(1, -1)[:, :columns]),
-            (outputs, slide.output.reshape(-1, 1)[:rows]),
+            (input_box, "the input, flattened: one value for each column"),
+            (output_box, "output"),
+            (matrix_box, _matrix_caption(explained, (rows, columns))),
         ):
-            sheet.table(box, vector, np.full((*vector.shape, 3), 243, np.uint8))
-        sheet.picture(matrix, pixels)
-        sheet.borders(matrix, values.shape, FRAME, finest=0.1)
-        sheet.numbers(matrix, values, pixels)
-        sheet.text(matrix.right + 0.3, matrix.middle[1], "→", 20, 1, ha="center", va="center", color=FAINT)
-        if (row := at[0] * slide.output.shape[1] + at[1]) < rows:
-            for box in matrix, outputs:
-                sheet.rectangle(box.cells((rows, 1), row, 0), edge=INK, linewidth=min(2, 10 * cell))
+            draw_caption(sheet, box.x, box.y - CAPTION_GAP, caption, CAPTION_WIDTH)
+        _draw_vector(sheet, input_box, explained.image.reshape(1, -1)[:, :columns])
+        _draw_vector(sheet, output_box, explained.output.reshape(-1, 1)[:rows])
+        _draw_matrix(sheet, matrix_box, values, pixels)
+        outlined_row = position[0] * explained.output.shape[1] + position[1]
+        if outlined_row < rows:
+            for box in (matrix_box, output_box):
+                sheet.rectangle(box.cells((rows, 1), outlined_row, 0), edge=INK, linewidth=min(2, 10 * cell))
         sheet.save(out, kind)
 
 
-def _colours(count: int) -> np.ndarray:
-    """uint8 (count, 3), light enough to write on. Of many, neighbours lie far apart in hue."""
-    if count <= 11:
-        return np.delete(colormaps["Set3"](np.arange(12), bytes=True), 8, 0)[:count, :3]  # but its grey
-    at = np.arange(count)
-    shades = np.stack([at * 0.381966 % 1, 0.3 + 0.2 * (at % 3), 1 - 0.15 * (at % 2)], 1)
-    return np.asarray(255 * hsv_to_rgb(shades), np.uint8)
+def _weight_colours(count: int) -> np.ndarray:
+    """Return distinct colours that are light enough to write on, as uint8 of shape (count, 3)."""
+    set3 = colormaps["Set3"]
+    pastels = np.delete(set3(np.arange(set3.N), bytes=True), GREY_IN_SET3, 0)
+    if count <= len(pastels):
+        return pastels[:count, :3]
+    indices = np.arange(count)
+    hues = indices * GOLDEN_ANGLE % 1
+    saturations = 0.3 + 0.2 * (indices % 3)
+    brightnesses = 1 - 0.15 * (indices % 2)
+    return np.asarray(255 * hsv_to_rgb(np.stack([hues, saturations, brightnesses], 1)), np.uint8)
 
 
-def _entries(slide: Slide, colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values, with NaN where no weight lies, and their colours."""
-    under = window_pixels(slide.convolution, slide.image.shape)[:, :, slide.channels]
-    under = under.reshape(slide.output.size, -1)[: MOST_SHOWN[0]]
-    shape = len(under), min(slide.image.size, MOST_SHOWN[1])
-    rows, taps = np.nonzero((under != OUTSIDE) & (under < shape[1]))
-    places = rows, under[rows, taps]
-    values, counts, pixels = np.zeros(shape), np.zeros(shape, int), np.full((*shape, 3), 255, np.uint8)
-    np.add.at(values, places, slide.kernels.flat[taps])
-    np.add.at(counts, places, 1)
-    pixels[places] = colours[taps]
-    pixels[counts > 1] = SEVERAL
-    return np.where(counts, values, np.nan), pixels
+def _entries(explained: Slide, weight_colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (rows, columns) of the matrix that are drawn, and their colours. A blank entry is NaN."""
+    # A row of this gives the matrix column in which each weight stands.
+    columns_of_taps = pixel_indices(explained.convolution, explained.image.shape)[:, :, explained.channels]
+    columns_of_taps = columns_of_taps.reshape(explained.output.size, -1)[:MAX_ROWS]
+    column_count = min(explained.image.size, MAX_COLUMNS)
+    rows, taps = np.nonzero((columns_of_taps != OUTSIDE) & (columns_of_taps < column_count))
+    entries = rows, columns_of_taps[rows, taps]
+
+    shape = len(columns_of_taps), column_count
+    values = np.zeros(shape)
+    np.add.at(values, entries, explained.kernels.flat[taps])
+    weight_counts = np.zeros(shape, int)
+    np.add.at(weight_counts, entries, 1)
+    pixels = np.full((*shape, 3), 255, np.uint8)
+    pixels[entries] = weight_colours[taps]
+    pixels[weight_counts > 1] = SUM_COLOUR
+    return np.where(weight_counts > 0, values, np.nan), pixels
 
 
-def _draw_headings(sheet: Sheet, slide: Slide, has_sums: bool) -> None:
-    title = joined(slide.name, f"map {slide.map_number}" * (slide.map_count > 1))
+def _draw_heading(sheet: Sheet, explained: Slide, has_sums: bool) -> None:
+    plus_bias = f", plus the bias {number(explained.bias)}," if explained.bias else ""
     notes = [
-        f"Each row holds the same {counted(slide.kernels.size, 'weight')}, moved along.",
-        "A row times the input"
-        + (f", plus the bias {number(slide.bias)}," if slide.bias else "")
-        + " is one output.",
-        "Dark cells are sums of weights, where the border repeats a pixel." * has_sums,
+        f"Each row holds the same {counted(explained.kernels.size, 'weight')}, moved along.",
+        f"A row times the input{plus_bias} is one output.",
     ]
-    sheet.text(MARGIN, MARGIN - 0.1, f"{title} as a dense layer", 17, ROOM[0], weight="bold")
-    sheet.text(MARGIN, MARGIN + 0.28, " ".join(filter(None, notes)), 12, WIDTH - 2 * MARGIN, color=FAINT)
+    if has_sums:
+        notes.append("Dark cells are sums of weights, where the border repeats a pixel.")
+    draw_heading(sheet, f"{explained.title} as a dense layer", notes, MAX_MATRIX_WIDTH)
 
 
-def _draw_kernels(sheet: Sheet, slide: Slide, colours: np.ndarray) -> None:
-    count, height, width = slide.kernels.shape
-    cell = min(CELL, KERNEL / height, 1.4 * KERNEL / width)
-    caption = joined(
-        "the kernel" if count == 1 else f"the kernel's {counted(count, 'channel')}",
-        f"the first {MOST_KERNELS} shown" * (count > MOST_KERNELS),
-        TURNED * is_turned(slide.layer),
-    )
-    sheet.text(MARGIN, 1.35, caption, 12, 8, va="bottom", color=FAINT)
-    for index, kernel in enumerate(slide.kernels[:MOST_KERNELS]):
-        box = Box(MARGIN + index * (cell * width + 0.3), 1.42, cell * width, cell * height)
-        sheet.table(box, kernel, colours.reshape(count, height, width, 3)[index])
+def _draw_kernels(sheet: Sheet, explained: Slide, weight_colours: np.ndarray) -> None:
+    count, height, width = explained.kernels.shape
+    notes = ["the kernel" if count == 1 else f"the kernel's {counted(count, 'channel')}"]
+    if count > MAX_KERNELS:
+        notes.append(f"the first {MAX_KERNELS} shown")
+    if is_turned(explained.layer):
+        notes.append(TURNED)
+    draw_caption(sheet, MARGIN, KERNELS_CAPTION_BOTTOM, joined(*notes), CAPTION_WIDTH)
+    cell = min(MAX_CELL, MAX_KERNEL_HEIGHT / height, MAX_KERNEL_WIDTH / width)
+    kernel_colours = weight_colours.reshape(count, height, width, 3)
+    for index, kernel in enumerate(explained.kernels[:MAX_KERNELS]):
+        box = Box(MARGIN + index * (cell * width + KERNEL_GAP), KERNELS_TOP, cell * width, cell * height)
+        sheet.table(box, kernel, kernel_colours[index])
+
+
+def _matrix_caption(explained: Slide, drawn_shape: Pair) -> str:
+    full_shape = explained.output.size, explained.image.size
+    caption = f"the {dimensions(full_shape)} matrix; blank is 0"
+    return caption if drawn_shape == full_shape else f"the first {dimensions(drawn_shape)} of {caption}"
+
+
+def _draw_vector(sheet: Sheet, box: Box, values: np.ndarray) -> None:
+    sheet.table(box, values, np.full((*values.shape, 3), VECTOR_GREY, np.uint8))
+
+
+def _draw_matrix(sheet: Sheet, box: Box, values: np.ndarray, pixels: np.ndarray) -> None:
+    """Draw the matrix, and the arrow from it to the output."""
+    sheet.picture(box, pixels)
+    sheet.borders(box, values.shape, FRAME, min_cell=0.1)
+    sheet.numbers(box, values, pixels)
+    arrow_x = box.right + OUTPUT_GAP / 2
+    sheet.text(arrow_x, box.middle_y, "→", SIGN_SIZE, 1, ha="center", va="center", color=FAINT)

@@ -1,4 +1,4 @@
-"""A small input's way through a network, and a window's way over one stage."""
+"""The values of every stage of a small input, and the windows behind one map."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,86 +15,113 @@ from convtool.layers.stage import INPUT, Stage
 from convtool.terms import Pair, dimensions
 
 
-class Visit(NamedTuple):
+class ComputedStage(NamedTuple):
+    """A stage with the values that go in and come out, each of shape (C, H, W) or (K,)."""
+
     stage: Stage
-    before: np.ndarray
-    after: np.ndarray
-
-    @property
-    def slides(self) -> bool:
-        return isinstance(self.stage.layer, windows.Sliding)
+    inputs: tuple[np.ndarray, ...]
+    """The values of each of `stage.inputs`."""
+    output: np.ndarray
 
 
-def visits_of(image: np.ndarray, stages: Sequence[Stage]) -> list[Visit]:
+def visits_of(image: np.ndarray, stages: Sequence[Stage]) -> list[ComputedStage]:
     """Take a (C, H, W) image through the layers of these stages."""
     values = {INPUT: image}
+    computed_stages = []
     for stage in stages:
         assert stage.layer is not None
-        inputs = (from_array(values[name][None], SERIAL) for name in stage.inputs)
-        values[stage.name] = apply(stage.layer, *inputs).to_array().reshape(stage.shape)
-    return [Visit(stage, values[stage.inputs[-1]], values[stage.name]) for stage in stages]
+        inputs = tuple(values[name] for name in stage.inputs)
+        maps = apply(stage.layer, *(from_array(array[None], SERIAL) for array in inputs))
+        values[stage.name] = maps.to_array().reshape(stage.shape)
+        computed_stages.append(ComputedStage(stage, inputs, values[stage.name]))
+    return computed_stages
 
 
 class Slide:
-    """How a convolution or a pool makes one of its maps."""
+    """One map of a convolution, a pool or a median, with the windows and the weights that make it.
 
-    def __init__(self, visit: Visit, map_number: int) -> None:
-        layer = visit.stage.layer
-        assert isinstance(layer, windows.Sliding)
-        self.name, self.layer, self.input_shape = visit.stage.name, layer, visit.stage.input_shape
-        self.image = windows.as_seen(layer, visit.before)
-        count = len(self.image)
-        self.map_number, self.map_count, self.output = map_number, len(visit.after), visit.after[map_number]
-        self.channels = windows.channels_behind(layer, count, map_number)
-        self.down, self.across = windows.taps_of(layer, self.image.shape)
-        self.sees_luma = isinstance(layer, Convolution) and layer.sees_luma and count == 3
+    A position is the row and the column of one value of that map.
+    """
+
+    def __init__(self, computed: ComputedStage, map_number: int) -> None:
+        layer = computed.stage.layer
+        assert isinstance(layer, windows.WindowedLayer)
+        self.layer = layer
+        self.name = computed.stage.name
+        self.input_shape = computed.stage.input_shape
+        self.map_number = map_number
+        self.map_count = len(computed.output)
+        self.output = computed.output[map_number]
+        """The map's (h, w) values."""
+        self.image = windows.simplified_input(layer, computed.inputs[-1])
+        """The layer's (C, H, W) input."""
+        channel_count = len(self.image)
+        self.channels = windows.channels_behind(layer, channel_count, map_number)
+        self.weighs_luma = windows.weighs_luma(layer, channel_count)
+        self.row_taps, self.column_taps = windows.taps_of(layer, self.image.shape)
         self.kernels: np.ndarray = np.empty(0)
+        """A convolution's (channels, kh, kw) weights, which multiply a window value by value."""
         self.bias: float | None = None
         if isinstance(layer, Convolution):
-            self.kernels, self.bias = windows.filter_behind(layer, count, map_number)
+            self.kernels, self.bias = windows.filter_behind(layer, channel_count, map_number)
 
     @property
     def convolution(self) -> Convolution:
+        """The layer, for a caller that knows it to be a convolution."""
         assert isinstance(self.layer, Convolution)
         return self.layer
 
-    def padded(self, channels: Sequence[int]) -> np.ndarray:
-        return windows.gathered(
-            self.layer, self.image[list(channels)], self.down.sources, self.across.sources
-        )
+    @property
+    def title(self) -> str:
+        """The stage's name, with the map's number if there are several."""
+        return f"{self.name}, map {self.map_number}" if self.map_count > 1 else self.name
 
-    def window(self, at: Pair) -> np.ndarray:
-        """(channels, kh, kw)."""
-        return windows.gathered(self.layer, self.image[self.channels], *self._lines(at))
+    def padded_input(self, channels: list[int]) -> np.ndarray:
+        """Return these channels of the input with their padding, as (channels, H, W)."""
+        rows, columns = self.row_taps.source_lines, self.column_taps.source_lines
+        return windows.gather_lines(self.layer, self.image[channels], rows, columns)
 
-    def inside(self, at: Pair) -> np.ndarray:
-        """(kh, kw): which taps lie on a pixel of the input, or on a copy of one."""
-        rows, columns = self._lines(at)
-        return np.outer(rows != windows.OUTSIDE, columns != windows.OUTSIDE)
+    def window(self, position: Pair) -> np.ndarray:
+        """Return the input values behind one value, as (channels, kh, kw)."""
+        return windows.gather_lines(self.layer, self.image[self.channels], *self._input_lines(position))
 
-    def _lines(self, at: Pair) -> tuple[np.ndarray, np.ndarray]:
-        return self.down.lines[at[0]], self.across.lines[at[1]]
+    def pooled_values(self, position: Pair) -> np.ndarray:
+        """Return the values that a pool or a median takes in: the input's pixels, or copies of them."""
+        rows, columns = self._input_lines(position)
+        is_inside = np.outer(rows != windows.OUTSIDE, columns != windows.OUTSIDE)
+        return np.asarray(self.window(position)[0, is_inside])
+
+    def _input_lines(self, position: Pair) -> tuple[np.ndarray, np.ndarray]:
+        row, column = position
+        return self.row_taps.input_lines[row], self.column_taps.input_lines[column]
 
 
 def chosen_slides(
-    visits: Sequence[Visit], name: str | None, map_number: int, at: Pair, convolutions: bool
+    stages: Sequence[ComputedStage], name: str | None, map_number: int, position: Pair, convolutions: bool
 ) -> list[Slide]:
-    """Of the named stage, or else of all that slide a window and have this map. The first has this place."""
-    what = "convolution" if convolutions else "convolution or pool"
-    able = [
-        each
-        for each in visits
-        if (isinstance(each.stage.layer, Convolution) if convolutions else each.slides)
-    ]
-    if not able:
-        raise ConvtoolError(f"the network has no {what} to show")
-    if not (chosen := [visit for visit in able if name in (None, visit.stage.name)]):
-        raise ConvtoolError(f"{name} is no {what}; choose from {listing([each.stage.name for each in able])}")
-    name, (count, *size) = chosen[0].stage.name, chosen[0].stage.shape
-    if map_number >= count:
-        raise ConvtoolError(f"{name} has no map {map_number}; it has {count}, counted from 0")
-    if at[0] >= size[0] or at[1] >= size[1]:
+    """Return this map of the named stage, or of every stage that has a window and such a map.
+
+    With `convolutions`, pools do not count. The first stage must have the map and the position.
+    """
+    wanted_class = Convolution if convolutions else windows.WindowedLayer
+    wanted_kind = "convolution" if convolutions else "convolution or pool"
+    candidates = [computed for computed in stages if isinstance(computed.stage.layer, wanted_class)]
+    if not candidates:
+        raise ConvtoolError(f"the network has no {wanted_kind} to show")
+    chosen = [computed for computed in candidates if name is None or computed.stage.name == name]
+    if not chosen:
+        names = [computed.stage.name for computed in candidates]
+        raise ConvtoolError(f"{name} is no {wanted_kind}; choose from {listing(names)}")
+    _check_position(chosen[0].stage, map_number, position)
+    return [Slide(computed, map_number) for computed in chosen if map_number < len(computed.output)]
+
+
+def _check_position(stage: Stage, map_number: int, position: Pair) -> None:
+    map_count, height, width = stage.shape
+    row, column = position
+    if map_number >= map_count:
+        raise ConvtoolError(f"{stage.name} has no map {map_number}; it has {map_count}, counted from 0")
+    if row >= height or column >= width:
         raise ConvtoolError(
-            f"--at {at[0]},{at[1]} is outside {name}'s {dimensions(tuple(size))} maps; count from 0"
+            f"--at {row},{column} is outside {stage.name}'s {dimensions((height, width))} maps; count from 0"
         )
-    return [Slide(visit, map_number) for visit in chosen if map_number < len(visit.after)]

@@ -1,71 +1,33 @@
-"""What a figure shows: a panel of small pictures or bars for the input, the kernels and each stage."""
+"""Which panels the figure of a network or of a bank has."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from convtool.banks.bank import Bank
-from convtool.drawing.classes import Classes, classes_of
+from convtool.drawing.classes import classes_of
+from convtool.drawing.figures.kernel_panels import kernel_panel
+from convtool.drawing.figures.map_panels import input_panel, map_panel, tile_captions
+from convtool.drawing.figures.panel_types import Panel
+from convtool.drawing.figures.vector_panels import class_panel, vector_panel
 from convtool.drawing.stages import ShownStage, representative_stages, shown_stages, stages_of
 from convtool.drawing.style import Style
-from convtool.drawing.views import (
-    DIVERGING,
-    View,
-    coloured,
-    drawn_ranges,
-    photo_of,
-    reach_of,
-    view_of,
-    without_outliers,
-)
-from convtool.drawing.wording import TURNED, ends, is_turned, joined, number, span
+from convtool.drawing.views import View, view_of
+from convtool.drawing.wording import is_turned, joined
 from convtool.engine.maps import Maps
-from convtool.errors import counted
 from convtool.files.preparing import Loading
 from convtool.layers.stage import Stage
 from convtool.network.model import Model
-from convtool.terms import Strongest, dimensions
+from convtool.terms import Strongest
 
-MOST_STAGES = 10
-# Few enough that each can carry its number: in a long network, in a short one, and on a sheet of its own.
-FEW_TILES, MANY_TILES, MOST_TILES, MOST_KERNELS = 16, 36, 128, 1024
-OWN_SCALES, NUMBERED_SIDE = 4, 16
-PANEL_VALUES = 900 * 900
-FEW_BARS, MOST_BARS = 10, 25
-
-
-class Tile(NamedTuple):
-    pixels: np.ndarray  # uint8 (h, w, 3)
-    caption: str
-    values: np.ndarray | None = None  # to print in the cells, if there is room
-
-
-class Key(NamedTuple):
-    """A colour bar, and the words at its ends."""
-
-    cmap: str
-    low: str
-    high: str
-
-
-class Bar(NamedTuple):
-    name: str
-    value: float
-    text: str
-
-
-class Panel(NamedTuple):
-    """It has tiles, bars or a vector."""
-
-    title: str
-    notes: Sequence[str]
-    tiles: Sequence[Tile] = ()
-    key: Key | None = None
-    columns: int | None = None
-    bars: Sequence[Bar] = ()
-    is_probability: bool = False
-    vector: np.ndarray | None = None
+MAX_STAGES = 10
+SHORT_FIGURE_STAGES = 2
+# A panel has few enough tiles that each can carry its number.
+TILES_IN_LONG_FIGURE = 16
+TILES_IN_SHORT_FIGURE = 36
+MAX_TILES = 128
+MAX_BANK_KERNELS = 1024
+PANEL_PIXELS = 900 * 900
 
 
 def panels_for(
@@ -77,160 +39,95 @@ def panels_for(
     top: int | None = None,
     only: Sequence[str] = (),
 ) -> tuple[list[Panel], str]:
-    """From the input to the last stage, or of `only` these; and a note, if stages were left out."""
-    stages = stages_of(model, source, last)
-    named = [stage for stage in stages if stage.name in only] if len(only) < 2 else []
-    named = named or [stage for name in only for stage in stages_of(model, source, name)[-1:]]
-    active = [stage for stage in stages if stage is stages[-1] or not _is_dropout(stage)]
-    visited = named or representative_stages(active, MOST_STAGES)
-    most = MOST_TILES if len(named) == 1 else MANY_TILES if len(visited) <= 2 else FEW_TILES
-    stops = shown_stages(model, source, visited)
-    start = next(stops)
-    panels = [] if named else [_input_panel(start, Style() if stages else style, loading, most)]
-    for stop in stops:
-        if len(stop.stage.shape) == 1:
-            classes = classes_of(model, stop)
-            panels.append(
-                _class_panel(stop, classes, top)
-                if classes
-                else _vector_panel(stop, top if stop.stage is stages[-1] else None)
-            )
+    """Return the panels from the input to the stage `last`, and a note if stages had to be left out.
+
+    If `only` names stages, the panels are of those alone, without the input or any kernels.
+    """
+    all_stages = stages_of(model, source, last)
+    named = _named_stages(model, source, only, all_stages)
+    # Dropout does nothing outside training, so it would only repeat the panel before it.
+    active = [stage for stage in all_stages if stage is all_stages[-1] or not _is_dropout(stage)]
+    stages = named or representative_stages(active, MAX_STAGES)
+    is_abridged = not named and len(stages) < len(active)
+    if len(named) == 1:
+        max_tiles = MAX_TILES
+    elif len(stages) <= SHORT_FIGURE_STAGES:
+        max_tiles = TILES_IN_SHORT_FIGURE
+    else:
+        max_tiles = TILES_IN_LONG_FIGURE
+
+    panels = []
+    computed = shown_stages(model, source, stages)
+    shown = next(computed)
+    if not named:
+        # The drawing options are meant for the input only if there is nothing else to draw.
+        input_style = Style() if all_stages else style
+        panels.append(input_panel(shown, _view(shown, input_style, max_tiles), input_style, loading))
+    for index, shown in enumerate(computed):
+        if len(shown.stage.shape) == 1:
+            panels.append(_flat_panel(model, shown, top, is_last=shown.stage is all_stages[-1]))
             continue
-        view = _view(stop, style, most)
-        if stop.kernels is not None and not named and (visited == active or len(panels) == 1):
-            panels.append(_kernel_panel(stop, view)._replace(columns=style.columns))
-        panels.append(_map_panel(stop, view, style))
-    return panels, f"{len(visited)} of {len(stages)} stages" * (not named and visited != active)
+        view = _view(shown, style, max_tiles)
+        # An abridged figure has the kernels of its first stage only.
+        if shown.kernels is not None and not named and (index == 0 or not is_abridged):
+            panels.append(_kernels_behind(shown, view, style))
+        panels.append(map_panel(shown, view, style))
+    note = f"{len(stages)} of {len(all_stages)} stages" if is_abridged else ""
+    return panels, note
+
+
+def _named_stages(model: Model, source: Maps, names: Sequence[str], known: Sequence[Stage]) -> list[Stage]:
+    """Return the stages of these names, which need not be among those that are already described."""
+    if len(names) == 1 and (matches := [stage for stage in known if stage.name in names]):
+        return matches
+    return [stage for name in names for stage in stages_of(model, source, name)[-1:]]
 
 
 def _is_dropout(stage: Stage) -> bool:
     return stage.text.startswith("dropout") or stage.operator == "Dropout"
 
 
-def _view(stop: ShownStage, style: Style, most: int) -> View:
-    colour = style.draws_colour(stop.result.channels) and not style.maps
-    if isinstance(style.maps, Strongest) or (style.maps and min(style.maps) < stop.result.map_count):
-        most = MOST_TILES
-    return view_of(stop.result, most, PANEL_VALUES * (3 if colour else 1), style.maps, colour)
+def _view(shown: ShownStage, style: Style, max_tiles: int) -> View:
+    """Shrink a stage's maps for a panel. If `--maps` chooses some of this stage's, more of them may fit."""
+    if isinstance(style.maps, Strongest) or (style.maps and min(style.maps) < shown.result.map_count):
+        max_tiles = MAX_TILES
+    in_colour = style.draws_colour(shown.result.channels) and not style.maps
+    planes = 3 if in_colour else 1
+    return view_of(shown.result, max_tiles, planes * PANEL_PIXELS, style.maps, in_colour)
 
 
-def _input_panel(stop: ShownStage, style: Style, loading: Loading, most: int) -> Panel:
-    view = _view(stop, style, most)
-    panel = _map_panel(stop, view, style)
-    if view.is_colour and len(view.numbers) == 1 and style.scale == "auto":
-        return panel._replace(tiles=[Tile(photo_of(view, loading), "")], key=None)
-    return panel
+def _flat_panel(model: Model, shown: ShownStage, top: int | None, is_last: bool) -> Panel:
+    if classes := classes_of(model, shown):
+        return class_panel(shown, classes, top)
+    return vector_panel(shown, top if is_last else None)
 
 
-def _ranges(view: View, style: Style) -> np.ndarray:
-    """Under `auto`, a few large maps have room to say their own ranges. Others share one."""
-    ranges = drawn_ranges(view, style.scale)
-    if style.scale != "auto" or view.channels.brightness:
-        return ranges
-    if len(ranges) <= OWN_SCALES and max(view.shape[1:]) > NUMBERED_SIDE:
-        return drawn_ranges(view, "map")
-    return np.tile(without_outliers(view.small, *ranges[0]), (len(ranges), 1))
-
-
-def _key(cmap: str, low: float, high: float, clips_low: bool, clips_high: bool) -> Key:
-    first, last = ends(low, high)
-    return Key(cmap, "≤ " * bool(clips_low) + first, "≥ " * bool(clips_high) + last)
-
-
-def _map_panel(stop: ShownStage, view: View, style: Style) -> Panel:
-    ranges, cmap = _ranges(view, style), style.cmap or "gray"
-    is_shared, tiles = bool((ranges == ranges[0]).all()), []
-    for planes, label, (low, high) in zip(view.small, _captions(view), ranges, strict=True):
-        caption = label if is_shared else f"{label}:  {span(low, high)}"
-        values = planes[0] if view.block == (1, 1) and not view.is_colour else None
-        tiles.append(Tile(coloured(planes, low, high, cmap), caption, values))
-    (low, high), least, greatest = ranges[0], view.ranges[:, 0].min(), view.ranges[:, 1].max()
-    key = _key(cmap, low, high, least < low, greatest > high) if is_shared else Key(cmap, "low", "high")
-    notes = [
-        stop.settings,
-        joined(dimensions(view.shape), span(*view.extent)),
-        view.chosen and f"{view.chosen} maps",
-    ]
-    has_key = not is_shared or ranges[0, 0] < ranges[0, 1]
-    return Panel(stop.stage.name, list(filter(None, notes)), tiles, key if has_key else None, style.columns)
-
-
-def _captions(view: View) -> list[str]:
-    is_lone = len(view.numbers) == 1 and not view.chosen and not view.channels.names
-    return [""] if is_lone else view.labels
-
-
-def _kernel_panel(stop: ShownStage, view: View) -> Panel:
-    """The kernels of the maps that are shown."""
-    assert stop.kernels is not None
-    kernels = [stop.kernel_of(3 * at if view.is_colour else at) for at in view.numbers]
-    lying = f"{TURNED}, as they lie on the image" * is_turned(stop.layer)
-    panel = _kernels(kernels, _captions(view), stop.kernels, stop.has_colour_kernels, lying)
-    return panel._replace(title=f"{stop.stage.name} kernels")
+def _kernels_behind(shown: ShownStage, view: View, style: Style) -> Panel:
+    """Return a panel with the kernel of each tile of a view."""
+    assert shown.kernels is not None
+    maps_per_tile = 3 if view.is_colour else 1
+    panel = kernel_panel(
+        [shown.kernel_of(maps_per_tile * number) for number in view.numbers],
+        tile_captions(view),
+        shown.kernels,
+        in_colour=shown.has_colour_kernels,
+        is_turned=is_turned(shown.layer),
+    )
+    return panel._replace(title=f"{shown.stage.name} kernels", columns=style.columns)
 
 
 def bank_panel(bank: Bank, in_colour: bool, is_one_layer: bool) -> Panel:
-    """The kernels of one layer share a scale. In a gallery of named ones, each has its own."""
-    weights = bank.weights if bank.weights.ndim == 4 else bank.weights[:, None]
-    lying = weights if bank.correlate else weights[..., ::-1, ::-1]
-    note = f"{TURNED}, as they lie on the image" * bool((lying != weights).any())
-    shown = list(lying[:MOST_KERNELS])
-    captions = bank.names[:MOST_KERNELS] or list(map(str, range(len(shown))))
-    panel = _kernels(shown, captions, weights, in_colour and weights.shape[1] == 3, note, is_one_layer)
-    first = f"the first {len(shown)} of {len(weights)}" * (len(shown) < len(weights))
-    return panel._replace(notes=[joined(*panel.notes, first)])
-
-
-def _kernels(
-    kernels: Sequence[np.ndarray],
-    captions: Sequence[str],
-    weights: np.ndarray,
-    in_colour: bool,
-    lying: str,
-    is_shared: bool = True,
-) -> Panel:
-    """Zero is white, or grey in colour. Of many channels, each filter shows the one with the most weight."""
-    (largest, clips), tiles = reach_of(weights), []
-    for kernel, caption in zip(kernels, captions, strict=True):
-        planes = kernel if in_colour else kernel[np.abs(kernel).sum((1, 2)).argmax()][None]
-        reach = largest if is_shared else float(np.abs(planes).max()) or 1
-        tiles.append(
-            Tile(coloured(planes, -reach, reach, DIVERGING), caption, None if in_colour else planes[0])
-        )
-    depth = len(kernels[0])
-    notes = [
-        joined(dimensions(weights.shape), span(weights.min(), weights.max())),
-        f"each one's strongest channel of {depth}" * (depth > 1 and not in_colour),
-        lying,
-    ]
-    cmap = "gray" if in_colour else DIVERGING
-    key = _key(cmap, -largest, largest, clips, clips) if is_shared else Key(cmap, "negative", "positive")
-    return Panel(
-        "kernels", list(filter(None, [*notes, "each on its own scale" * (not is_shared)])), tiles, key
+    """Return a panel of a bank's kernels. Those of one layer share a scale, and named ones each have one."""
+    weights: np.ndarray = bank.weights if bank.weights.ndim == 4 else bank.weights[:, None]
+    as_applied = weights if bank.correlate else weights[..., ::-1, ::-1]
+    kernels = list(as_applied[:MAX_BANK_KERNELS])
+    panel = kernel_panel(
+        kernels,
+        bank.names[:MAX_BANK_KERNELS] or [str(index) for index in range(len(kernels))],
+        weights,
+        in_colour=in_colour and weights.shape[1] == 3,
+        is_turned=bool((as_applied != weights).any()),
+        shares_scale=is_one_layer,
     )
-
-
-def _class_panel(stop: ShownStage, classes: Classes, top: int | None) -> Panel:
-    count = len(classes.names)
-    shown = classes.best(min(top or FEW_BARS, MOST_BARS)) if top or count > FEW_BARS else range(count)
-    bars = [
-        Bar(classes.names[at], (share := float(classes.probabilities[at])), f"{share:.3f}") for at in shown
-    ]
-    notes = [
-        classes.note,
-        f"the top {len(bars)} of {count} classes" if len(bars) < count else f"{count} classes",
-    ]
-    return Panel(stop.stage.name, notes, bars=bars, is_probability=True)
-
-
-def _vector_panel(stop: ShownStage, top: int | None) -> Panel:
-    values = stop.result.whole().to_array().reshape(-1)
-    finite = np.isfinite(values)
-    extent = span(values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf))
-    panel = Panel(
-        stop.stage.name, list(filter(None, [stop.settings, f"{counted(len(values), 'value')}, {extent}"]))
-    )
-    if len(values) > FEW_TILES and not top:
-        return panel._replace(vector=values)
-    shown = np.argsort(-values, kind="stable")[: min(top, MOST_BARS)].tolist() if top else range(len(values))
-    return panel._replace(bars=[Bar(str(at), float(values[at]), number(values[at], 3)) for at in shown])
+    selection = f"the first {len(kernels)} of {len(weights)}" if len(kernels) < len(weights) else ""
+    return panel._replace(notes=[joined(*panel.notes, selection)])

@@ -9,32 +9,36 @@ const dimensions = (shape) => shape.join("×");
 function decode(text, Type = Float32Array) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
   return new Type(bytes.buffer);
 }
 
-// Equal runs of values: exact, or in even steps over each run's range.
+// Arrays of equal length, as `packed` in packing.py writes them. They are exact, or rounded to even steps
+// over each array's range.
 class Packed {
-  constructor({ width, data, ranges }) {
-    this.levels = decode(data, { 1: Uint8Array, 2: Uint16Array, 4: Float32Array }[width]);
+  constructor({ bytesPerValue, data, ranges }) {
+    this.levels = decode(data, { 1: Uint8Array, 2: Uint16Array, 4: Float32Array }[bytesPerValue]);
     this.ranges = decode(ranges);
-    this.steps = width < 4 ? 256 ** width - 2 : 0;
-    this.length = this.levels.length / (this.ranges.length / 2);
+    this.isExact = bytesPerValue === 4;
+    // The one level above the steps stands for a value that is not finite.
+    this.steps = this.isExact ? 0 : 256 ** bytesPerValue - 2;
+    const arrayCount = this.ranges.length / 2;
+    this.length = this.levels.length / arrayCount;
   }
 
   ends(index) {
     return this.ranges.subarray(2 * index, 2 * index + 2);
   }
 
-  // How far a value may lie from the true one.
+  // Returns how far a value may lie from the true one.
   error(index) {
     const [low, high] = this.ends(index);
-    return this.steps && (high - low) / this.steps / 2;
+    return this.isExact ? 0 : (high - low) / this.steps / 2;
   }
 
-  run(index) {
+  array(index) {
     const levels = this.levels.subarray(index * this.length, (index + 1) * this.length);
-    if (!this.steps) return levels;
+    if (this.isExact) return levels;
     const [low, high] = this.ends(index);
     const values = new Float64Array(levels);
     return values.map((level) => (level > this.steps ? NaN : low + ((high - low) * level) / this.steps));
@@ -48,7 +52,8 @@ function written(value, digits = 4) {
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
-// For a grid: to so many decimals, which keeps the cells narrow, unless that would hide all its values.
+// Writes a grid's values to so many decimals, which keeps its cells narrow, unless that would hide them all.
+// The comparisons are negated so that they also hold for NaN.
 function cellTexts(values, decimals) {
   const areTiny = values.every((value) => !(Math.abs(value) >= 10 ** (1 - decimals)));
   const text = (value) =>
@@ -56,7 +61,7 @@ function cellTexts(values, decimals) {
   return Array.from(values, (value) => text(value ?? 0));
 }
 
-// With no more digits than mean something, and an error that covers the digits dropped.
+// Writes a value with only the digits that mean something, and an error that covers the digits dropped.
 function writtenWithin(value, error) {
   if (!error || !Number.isFinite(value)) return [written(value, 6), ""];
   const unit = 10 ** Math.floor(Math.log10(error));
@@ -65,7 +70,7 @@ function writtenWithin(value, error) {
 }
 
 function unpack(stage) {
-  const { kernels, working } = stage;
+  const { kernels, arithmetic } = stage;
   stage.values = new Packed(stage.values);
   stage.means = decode(stage.means);
   stage.ownScales = decode(stage.ownScales);
@@ -76,7 +81,13 @@ function unpack(stage) {
     const columns = stage.count <= 10 ? Math.min(stage.count, 5) : Math.ceil(Math.sqrt(stage.count));
     stage.size = [Math.ceil(stage.count / columns), columns];
   }
-  if (kernels) Object.assign(kernels, { weights: new Packed(kernels.weights), channels: decode(kernels.channels) });
-  if (working) Object.assign(working, { input: decode(working.input), weights: decode(working.weights ?? "") });
+  if (kernels) {
+    kernels.weights = new Packed(kernels.weights);
+    kernels.channels = decode(kernels.channels);
+  }
+  if (arithmetic) {
+    arithmetic.input = decode(arithmetic.input);
+    arithmetic.weights = decode(arithmetic.weights ?? "");
+  }
   return stage;
 }

@@ -1,6 +1,7 @@
 // What is picked, and the parts of the page that follow it.
 
-const MOST_BARS = 100;
+const MAX_BARS = 100;
+const FEW_MAPS = 16;
 const OVERLAY_OPACITY = 0.6;
 const part = (id) => document.getElementById(id);
 const stages = content.stages.map(unpack);
@@ -20,14 +21,18 @@ function largeScale() {
   return isOverlaid() && scale.palette === "gray" ? { ...scale, palette: content.heat } : scale;
 }
 
+// Names a map by its number, and by its label if that says more.
 function mapName({ numbers, labels }, index) {
-  const label = labels?.[index] ?? String(numbers[index]);
-  return [String(numbers[index]), `filter ${numbers[index]}`].includes(label) ? String(numbers[index]) : `${numbers[index]} · ${label}`;
+  const number = String(numbers[index]);
+  const label = labels?.[index] ?? number;
+  return label === number || label === `filter ${number}` ? number : `${number} · ${label}`;
 }
 
-function unitName({ units, block }, at) {
-  const name = units?.[at] ?? String(at);
-  return block[1] > 1 ? `${at * block[1]}+` : name === String(at) ? name : `${at} · ${name}`;
+// Names a value of a flat stage. If it is the mean of a block, it is named by the block's first unit.
+function unitName({ units, block }, unit) {
+  if (block[1] > 1) return `${unit * block[1]}+`;
+  const name = units?.[unit] ?? String(unit);
+  return name === String(unit) ? name : `${unit} · ${name}`;
 }
 
 function descending(count, strength) {
@@ -37,19 +42,20 @@ function descending(count, strength) {
 
 const strongest = (stage) => descending(stage.numbers.length, (index) => stage.means[index]);
 
-// The box on the input that the picked stage's maps cover.
+// Returns the box on the input that the picked stage's maps cover.
 function coverOf({ corner, step, block, size }) {
   return [...corner, ...size.map((length, axis) => length * block[axis] * step[axis])];
 }
 
-// The map's own rows or columns that a pixel here stands for.
-function linesOf({ block, shape }, axis, at) {
-  return [at * block[axis], Math.min((at + 1) * block[axis], shape[1 + axis]) - 1];
+// Returns the first and the last of the full map's rows or columns that a line of the thumbnail stands for.
+function linesOf({ block, shape }, axis, line) {
+  return [line * block[axis], Math.min((line + 1) * block[axis], shape[1 + axis]) - 1];
 }
 
+// Returns the receptive field of a pixel, as a box on the input.
 function fieldOf(stage, row, column) {
-  const [[top, height], [left, width]] = [row, column].map((at, axis) => {
-    const [first, last] = linesOf(stage, axis, at);
+  const [[top, height], [left, width]] = [row, column].map((line, axis) => {
+    const [first, last] = linesOf(stage, axis, line);
     const start = stage.corner[axis] + (first + 0.5) * stage.step[axis] - stage.field[axis] / 2;
     return [Math.round(start), Math.round((last - first) * stage.step[axis]) + stage.field[axis]];
   });
@@ -71,19 +77,18 @@ function fieldText(stage, box) {
   return `Receptive field ${dimensions(stage.field)}: ${isOutside ? "only padding" : lines}.`;
 }
 
-function showPixel() {
-  const { stage, map, row, column, values, picture } = picked;
-  const at = row * stage.size[1] + column;
-  const isLocal = stage.field && !stage.isFlat && !stage.isHeat;
-  const field = isLocal ? fieldOf(stage, row, column) : [0, 0, ...inputSize];
+// Draws the input, and marks the receptive field on it if there is one to mark.
+function drawInput(field) {
+  const [input] = stages;
+  const board = new Board(part("input"), inputSize);
+  board.picture(photo);
+  const isOneWholeMap = input.shape[0] === 1 && input.count === inputSize[0] * inputSize[1];
+  if (isOneWholeMap) board.numbers(input.values.array(0), { ...scaleOf(input, 0, false), palette: "gray" });
+  if (field) board.mark(field);
+}
 
-  const input = new Board(part("input"), inputSize);
-  input.picture(photo);
-  if (stages[0].shape[0] === 1 && stages[0].count === inputSize[0] * inputSize[1]) {
-    input.numbers(stages[0].values.run(0), { ...scaleOf(stages[0], 0, false), palette: "gray" });
-  }
-  if (isLocal || !stage.field) input.mark(field);
-
+function drawMap() {
+  const { stage, row, column, values, picture } = picked;
   const board = new Board(part("map"), isOverlaid() ? inputSize : stage.size);
   if (isOverlaid()) {
     const cover = coverOf(stage);
@@ -94,44 +99,63 @@ function showPixel() {
     board.mark([cover[0] + row * cell[0], cover[1] + column * cell[1], ...cell]);
   } else {
     board.picture(picture);
-    if (!stage.values.steps) board.numbers(values, largeScale());
+    if (stage.values.isExact) board.numbers(values, largeScale());
     board.mark([row, column, 1, 1]);
   }
+}
+
+function showPixel() {
+  const { stage, map, row, column, values } = picked;
+  const index = row * stage.size[1] + column;
+  const isLocal = stage.field && !stage.isFlat && !stage.isHeat;
+  const field = isLocal ? fieldOf(stage, row, column) : [0, 0, ...inputSize];
+  drawInput(isLocal || !stage.field ? field : null);
+  drawMap();
 
   const place = stage.isFlat
-    ? `unit ${unitName(stage, at)}`
+    ? `unit ${unitName(stage, index)}`
     : `${between("row", ...linesOf(stage, 0, row))}, ${between("column", ...linesOf(stage, 1, column))}`;
   const isMean = stage.block[0] * stage.block[1] > 1;
   part("place").textContent = `${isMean ? "The mean of" : "At"} ${place}:`;
-  [part("value").textContent, part("rounding").textContent] = writtenWithin(values[at], stage.values.error(map));
+  [part("value").textContent, part("rounding").textContent] = writtenWithin(values[index], stage.values.error(map));
   part("field").textContent = fieldText(stage, field);
-  const isWorked = stage.working && !isMean;
-  part("working").replaceChildren(...(isWorked ? workingView(stage, map, row, column, values[at]) : []));
-  if (stage.isFlat) press(part("maps"), at);
+  const hasArithmetic = stage.arithmetic && !isMean;
+  part("arithmetic").replaceChildren(...(hasArithmetic ? arithmeticView(stage, map, row, column, values[index]) : []));
+  if (stage.isFlat) press(part("maps"), index);
 }
 
 function pickPixel(row, column) {
   const { size, count } = picked.stage;
-  const at = Math.min(count - 1, clamp(row, 0, size[0] - 1) * size[1] + clamp(column, 0, size[1] - 1));
-  Object.assign(picked, { row: Math.floor(at / size[1]), column: at % size[1] });
+  const index = Math.min(count - 1, clamp(row, 0, size[0] - 1) * size[1] + clamp(column, 0, size[1] - 1));
+  Object.assign(picked, { row: Math.floor(index / size[1]), column: index % size[1] });
   showPixel();
+}
+
+function mapTitle(stage, map) {
+  if (stage.isFlat) return "Values";
+  return stage.isHeat ? "Heat map" : `Map ${mapName(stage, map)}`;
 }
 
 function pickMap(map) {
   const { stage } = picked;
-  Object.assign(picked, { map, values: stage.values.run(map) });
+  Object.assign(picked, { map, values: stage.values.array(map) });
   picked.picture = pictureOf(picked.values, stage.size, largeScale());
   const [low, high] = stage.values.ends(map);
-  const name = stage.isFlat ? "Values" : stage.isHeat ? "Heat map" : `Map ${mapName(stage, map)}`;
   part("map-caption").replaceChildren(
-    element("b", {}, name),
+    element("b", {}, mapTitle(stage, map)),
     element("span", { className: "faint" }, ` ${written(low, 3)} to ${written(high, 3)}`),
   );
   part("colour-bar").replaceChildren(...colourBar(largeScale()));
-  const isInWorking = stage.working && stage.kernels?.shape[0] === 1 && !stage.working.luma;
-  part("kernel").replaceChildren(...(stage.kernels && !isInWorking ? kernelView(stage, map) : []));
+  // The arithmetic already shows a kernel of one channel, unless it weighs that by the luma.
+  const isInArithmetic = stage.arithmetic && stage.kernels?.shape[0] === 1 && !stage.arithmetic.luma;
+  part("kernel").replaceChildren(...(stage.kernels && !isInArithmetic ? kernelView(stage, map) : []));
   if (!stage.isFlat) press(part("maps"), map);
   pickPixel(picked.row, picked.column);
+}
+
+function tilePixels({ numbers, labels }) {
+  if (numbers.length <= 6) return 140;
+  return numbers.length <= FEW_MAPS || labels ? 100 : 64;
 }
 
 function tiles(stage) {
@@ -141,9 +165,9 @@ function tiles(stage) {
     mean: (index) => stage.means[index],
     peak: (index) => stage.values.ends(index)[1],
   };
-  part("maps").style.setProperty("--tile", `${count <= 6 ? 140 : count <= 16 || stage.labels ? 100 : 64}px`);
+  part("maps").style.setProperty("--tile", `${tilePixels(stage)}px`);
   return descending(count, strengths[part("order").value]).map((index) => {
-    const picture = pictureOf(stage.values.run(index), stage.size, scaleOf(stage, index));
+    const picture = pictureOf(stage.values.array(index), stage.size, scaleOf(stage, index));
     const title = `${mapName(stage, index)}: mean ${written(stage.means[index], 3)}`;
     const onclick = (event) => {
       pickMap(index);
@@ -155,20 +179,20 @@ function tiles(stage) {
 }
 
 function unitBars(stage) {
-  const values = stage.values.run(0);
-  const order = part("order").value === "number" ? range(stage.count) : descending(stage.count, (at) => values[at]);
+  const values = stage.values.array(0);
+  const order = part("order").value === "number" ? range(stage.count) : descending(stage.count, (index) => values[index]);
   const [low, high] = [Math.min(0, stage.values.ends(0)[0]), Math.max(0, stage.values.ends(0)[1])];
   const share = (value) => (value - low) / (high - low || 1);
-  const shown = order.slice(0, MOST_BARS);
-  fitNames(part("maps"), shown.map((at) => unitName(stage, at)));
-  const bars = shown.map((at) =>
-    Object.assign(bar("button", unitName(stage, at), share(0), share(values[at]), written(values[at], 3)), {
-      value: at,
-      onclick: () => pickPixel(Math.floor(at / stage.size[1]), at % stage.size[1]),
+  const shown = order.slice(0, MAX_BARS);
+  fitNames(part("maps"), shown.map((index) => unitName(stage, index)));
+  const bars = shown.map((index) =>
+    Object.assign(bar("button", unitName(stage, index), share(0), share(values[index]), written(values[index], 3)), {
+      value: index,
+      onclick: () => pickPixel(Math.floor(index / stage.size[1]), index % stage.size[1]),
     }),
   );
-  const rest = element("p", { className: "faint" }, `and ${stage.count - MOST_BARS} more, in the picture`);
-  return stage.count > MOST_BARS ? [...bars, rest] : bars;
+  const rest = element("p", { className: "faint" }, `and ${stage.count - MAX_BARS} more, in the picture`);
+  return stage.count > MAX_BARS ? [...bars, rest] : bars;
 }
 
 function showList() {
@@ -178,27 +202,33 @@ function showList() {
   pickMap(picked.map);
 }
 
+// Chooses the map and the pixel that a stage opens on. They stay the same as before if the stage has them, so
+// that one feature can be followed through the network. Otherwise the pixel is the map's peak.
+function openingPick(stage) {
+  const previous = picked.stage;
+  const hasSameMaps = previous !== stages[0] && previous.shape[0] === stage.shape[0];
+  const sameMap = hasSameMaps ? stage.numbers.indexOf(previous.numbers[picked.map]) : -1;
+  if (sameMap >= 0 && !stage.isFlat) {
+    const rescaled = (line, axis) => Math.floor(((line + 0.5) * stage.size[axis]) / previous.size[axis]);
+    return { map: sameMap, row: rescaled(picked.row, 0), column: rescaled(picked.column, 1) };
+  }
+  const map = stage.numbers.length > FEW_MAPS ? strongest(stage)[0] : 0;
+  const values = stage.values.array(map);
+  const peak = values.reduce((best, value, index) => (value > values[best] ? index : best), 0);
+  return { map, row: Math.floor(peak / stage.size[1]), column: peak % stage.size[1] };
+}
+
 function pickStage(index) {
-  const [before, stage] = [picked.stage, stages[index]];
-  // Stay with the same map and place where the stage has them, so that one feature can be followed.
-  const isAlike = before !== stages[0] && before.shape[0] === stage.shape[0];
-  const same = isAlike ? stage.numbers.indexOf(before.numbers[picked.map]) : -1;
-  const map = same >= 0 ? same : stage.numbers.length > 16 ? strongest(stage)[0] : 0;
-  const values = stage.values.run(map);
-  const peak = values.reduce((best, value, at) => (value > values[best] ? at : best), 0);
-  const [row, column] =
-    same >= 0 && !stage.isFlat
-      ? [picked.row, picked.column].map((at, axis) => Math.floor(((at + 0.5) * stage.size[axis]) / before.size[axis]))
-      : [Math.floor(peak / stage.size[1]), peak % stage.size[1]];
-  Object.assign(picked, { stage, map, row, column });
+  const stage = stages[index];
+  Object.assign(picked, { stage, ...openingPick(stage) });
   if (stage.isHeat) part("overlay").checked = true;
-  if (stage.units?.length > MOST_BARS) part("order").value = "mean";
+  if (stage.units?.length > MAX_BARS) part("order").value = "mean";
   part("stage-name").textContent = stage.name;
   const about = [dimensions(stage.shape), stage.settings, stage.omissions];
   part("stage-about").textContent = about.filter(Boolean).join(" · ").replace(/(\d)x(?=\d)/g, "$1×");
   const count = stage.isFlat ? stage.shape[0] : stage.numbers.length;
-  const noun = `${stage.isFlat ? "value" : "map"}${count === 1 && !stage.chosen ? "" : "s"}`;
-  part("all-name").textContent = `${stage.chosen || count} ${noun}`;
+  const noun = `${stage.isFlat ? "value" : "map"}${count === 1 && !stage.selection ? "" : "s"}`;
+  part("all-name").textContent = `${stage.selection || count} ${noun}`;
   part("overlay-switch").hidden = part("shared-switch").hidden = stage.isFlat;
   press(part("stages"), index);
   showList();
@@ -206,7 +236,7 @@ function pickStage(index) {
   part("stages").children[index].scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-// A list is one stop for the Tab key: its pressed button, or else its first.
+// Marks one button of a list as pressed. The Tab key lands only on that button, or else on the first.
 function press(list, value) {
   const buttons = [...list.querySelectorAll("button")];
   const pressed = buttons.find((button) => Number(button.value) === value);
@@ -220,10 +250,14 @@ const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowR
 
 function moveInList(event) {
   const buttons = [...event.currentTarget.querySelectorAll("button")];
-  const at = buttons.indexOf(event.target);
   const perRow = buttons.filter((button) => button.offsetTop === buttons[0].offsetTop).length;
-  const [down, across] = ARROWS[event.key] ?? [];
-  const next = buttons[{ Home: 0, End: buttons.length - 1 }[event.key] ?? at + down * perRow + across];
+  let next;
+  if (event.key === "Home") next = buttons[0];
+  else if (event.key === "End") next = buttons.at(-1);
+  else if (event.key in ARROWS) {
+    const [down, across] = ARROWS[event.key];
+    next = buttons[buttons.indexOf(event.target) + down * perRow + across];
+  }
   if (!next || event.altKey) return;
   event.preventDefault();
   next.focus();
@@ -253,7 +287,7 @@ function stageButton(stage, index) {
   const map = strongest(stage)[0];
   const [low, high] = stage.values.ends(map);
   const scale = { low, high, palette: stage.isHeat ? content.heat : "gray" };
-  const picture = index ? pictureOf(stage.values.run(map), stage.size, scale) : photo.cloneNode();
+  const picture = index ? pictureOf(stage.values.array(map), stage.size, scale) : photo.cloneNode();
   picture.classList.toggle("coarse", Math.max(...stage.size) < 56);
   const labels = [element("b", {}, stage.name), element("small", {}, dimensions(stage.shape))];
   return element("button", { value: index, title: stage.settings, onclick: () => pickStage(index) }, picture, ...labels);
@@ -274,7 +308,7 @@ function notes() {
     steps
       ? `To keep the file small, the values of large stages are rounded to ${steps + 1} levels over each map's range; ± says by how much.`
       : "Values are exact, and shown to six digits at most.",
-    stages.some((stage) => stage.kernels?.weights.steps) && "The weights of large layers are rounded to 255 levels.",
+    stages.some((stage) => stage.kernels && !stage.kernels.weights.isExact) && "The weights of large layers are rounded to 255 levels.",
     shown < content.stageCount && `Only ${shown} of the ${content.stageCount} stages are here.`,
     reduced && `In ${reduced} of the stages, maps or kernels are shrunk or left out; each says so beside its name.`,
   ];
