@@ -116,6 +116,8 @@ def _described(model: Model, shown: ShownStage) -> ShownStage:
 
 def _plain_settings(stage: Stage, kernels: np.ndarray | None) -> str:
     """Say what the stage's name does not already say."""
+    if merge := wording.merge_in_words(stage):
+        return merge
     if stage.layer:
         has_arguments = ":" in stage.text
         return stage.text if has_arguments else ""

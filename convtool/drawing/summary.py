@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from convtool.drawing.wording import merge_in_words
 from convtool.files.preparing import Loading
 from convtool.layers.stage import Stage
 from convtool.limits import WHOLE_NUMBER
@@ -46,7 +47,7 @@ def _stage_row(stage: Stage, input_shape: Shape) -> Row:
     sees_everything = max(stage.field.size) >= WHOLE_NUMBER
     return {
         "layer": stage.name,
-        "operator": stage.operator,
+        "operator": stage.operator or merge_in_words(stage),
         "shape": dimensions(stage.shape),
         "weights per filter": _count(stage.cost.weights_per_filter),
         "parameters": _count(stage.cost.parameters),

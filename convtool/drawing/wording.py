@@ -3,13 +3,24 @@
 from convtool.errors import counted
 from convtool.layers.convolution import Convolution
 from convtool.layers.layer import Layer
+from convtool.layers.merge import Merge
 from convtool.layers.pooling import Pooling
+from convtool.layers.stage import Stage
 from convtool.terms import Pair, dimensions
 
 TURNED = "turned half a turn"
 EXPONENT_FROM = 1e7  # Smaller numbers are written with all of their whole digits.
 RANGE_DIGITS = 3
 FLOAT32_DIGITS = 7
+MERGE_IN_WORDS = {
+    "add": "{} plus {}",
+    "subtract": "{} minus {}",
+    "multiply": "{} times {}",
+    "divide": "{} divided by {}",
+    "min": "the lesser of {} and {}",
+    "max": "the greater of {} and {}",
+    "concat": "{} followed by {}",
+}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -104,6 +115,18 @@ def _pool_settings(layer: Pooling) -> str:
     if layer.ceil:
         notes.append("ceil")
     return joined(*notes)
+
+
+def merge_in_words(stage: Stage) -> str:
+    """Say what a merge joins, as in "input minus conv1", or return "" for any other stage."""
+    if not isinstance(stage.layer, Merge):
+        return ""
+    return MERGE_IN_WORDS[stage.layer.operation].format(*stage.inputs)
+
+
+def other_channels(count: int) -> str:
+    """Name the channels that a sum lumps into one term."""
+    return "the other channel" if count == 1 else f"the other {count} channels"
 
 
 def is_turned(layer: Layer | None) -> bool:

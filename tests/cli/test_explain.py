@@ -133,3 +133,33 @@ def test_each_shared_weight_has_its_own_colour(cli):
 )
 def test_what_cannot_be_shown(cli, options, cause):
     assert cause in cli.error("explain", SIX, *options.split())
+
+
+@pytest.mark.parametrize(
+    ("operation", "worked_out"),
+    [
+        ("add", "input plus conv1:\n  3 + (-6) = -3"),
+        ("subtract", "input minus conv1:\n  3 - (-6) = 9"),
+        ("multiply", "input times conv1:\n  3 * (-6) = -18"),
+        ("divide", "input divided by conv1:\n  3 / (-6) = -0.5"),
+        ("min", "the lesser of input and conv1:\n  min(3, -6) = -6"),
+        ("max", "the greater of input and conv1:\n  max(3, -6) = 3"),
+        ("concat", "input followed by conv1:\n  3, copied from input"),
+    ],
+)
+def test_the_first_value_of_a_merge_is_worked_out(cli, operation, worked_out):
+    Path("x.txt").write_text("3 1\n4 2")
+    network = f"conv:{array('k.npy', np.full((1, 1), -2.0))} merge:{operation}"
+    assert f"  The first value of {worked_out}\n" in cli.text("explain", "x.txt", "--net", network)
+
+
+def test_a_merge_gives_the_shapes_of_both_inputs(cli):
+    network = "conv:2,3,mode=same merge:add flatten dense:2 dense:3 merge:concat,with=dense1"
+    text = cli.text("explain", SIX, "--net", network)
+    assert "merge1: 1x6x6 and 2x6x6 -> 2x6x6" in text and "merge2: 2 and 3 -> 5" in text
+    assert "copied from dense1" in text
+
+
+@pytest.mark.parametrize(("channels", "term"), [(5, "the other channel +"), (6, "the other 2 channels +")])
+def test_channels_past_the_fourth_make_one_term(cli, rng, channels, term):
+    assert term in drawn(cli, array("x.npy", rng.random((channels, 3, 3))), "--net", "conv:1,3")[-1]

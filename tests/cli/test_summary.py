@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 from conftest import CAT, DATA
 
@@ -33,3 +35,15 @@ def test_the_spellings_of_other_libraries(cli):
     theirs = cli.maps("run", CAT, "--net", "conv:2,3,bias=false pool:2,method=avg")
     np.testing.assert_array_equal(theirs, cli.maps("run", CAT, "--net", "conv:2,3,bias=0 pool:2,method=mean"))
     assert "--mode same" in cli.error("filter", CAT, "--padding", "same")
+
+
+def test_a_merge_names_its_inputs_and_sees_as_far_as_either(cli):
+    network = "conv:4,3,mode=same conv:4,5,mode=same merge:add,with=conv1 merge:concat conv:2,1"
+    table = cli.text("summary", "--input", "3x8x8", "--net", network)
+    assert [re.split(r"\s{2,}", line) for line in table.splitlines()[4:]] == [
+        ["merge1", "conv1 plus conv2", "4x8x8", "7x7"],
+        ["merge2", "input followed by merge1", "7x8x8", "7x7"],
+        ["conv3", "2x8x8", "7", "16", "896", "7x7", "57,472"],
+        ["total", "532", "33,408"],
+    ]
+    assert "operator" not in cli.text("summary", "--input", "3x8x8", "--net", "conv:4,3 relu")

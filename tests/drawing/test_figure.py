@@ -126,3 +126,37 @@ def test_formats(cli):
     assert (
         Path("a.pdf").read_bytes() == Path("b.pdf").read_bytes() and Path("a.pdf").read_bytes()[:4] == b"%PDF"
     )
+
+
+@pytest.mark.parametrize(
+    ("operation", "caption"),
+    [
+        ("add", "input plus conv1"),
+        ("subtract", "input minus conv1"),
+        ("multiply", "input times conv1"),
+        ("divide", "input divided by conv1"),
+        ("min", "the lesser of input and conv1"),
+        ("max", "the greater of input and conv1"),
+        ("concat", "input followed by conv1"),
+    ],
+)
+def test_a_merge_says_what_it_joins(cli, operation, caption):
+    shown = labels(cli, "run", SIX, "--net", f"conv:sobel,mode=same merge:{operation}")
+    assert shown[shown.index("merge1") + 1] == caption
+
+
+def test_a_merge_of_vectors_says_what_it_joins(cli):
+    Path("names.txt").write_text("ant\nbee\n")
+    arguments = ("run", SIX, "--net", "flatten dense:2 dense:2 merge:add,with=dense1")
+    assert "dense1 plus dense2" in labels(cli, *arguments)
+    assert {"dense1 plus dense2", "ant"} <= set(labels(cli, *arguments, "--labels", "names.txt"))
+
+
+def test_a_merge_after_an_imported_stage_names_it(cli):
+    shown = labels(cli, *DIGITS, "--layer", "conv2d", "--then", "tanh merge:subtract,with=conv2d")
+    assert "conv2d minus conv2d+tanh1" in shown
+
+
+def test_an_imported_layer_has_one_caption_alone_or_among_others(cli):
+    caption = "50 filters of 25x3x3, relu"
+    assert caption in labels(cli, *DIGITS) and caption in labels(cli, *DIGITS, "--layer", "conv2d_1")

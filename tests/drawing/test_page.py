@@ -204,3 +204,20 @@ def test_any_network_keeps_to_the_budget(rng):
         allowed = allowances(counts)
         assert sum(values * width for values, width in allowed) <= MAP_BYTES
         assert all(values >= min(count, 10_000) for count, (values, _) in zip(counts, allowed, strict=True))
+
+
+def test_a_merge_says_what_it_joins(page, cli):
+    network = "conv:sobel-x,mode=same merge:subtract"
+    page.open("run", SIX, "--net", f"{network} merge:divide merge:concat,with=conv1")
+    page.pick("merge1")
+    assert page.text("#stage-about") == "1×6×6 · input minus conv1"
+    assert page.point(2, 3, (6, 6)) == (cli.maps("run", SIX, "--net", network)[0, 0, 2, 3], 0)
+    assert page.text("#field") == "Receptive field 3×3: rows 1 to 3, columns 2 to 4 of the input."
+    assert page.text("#notes") == "Values are exact, and shown to six digits at most."
+    page.pick("merge3")
+    assert page.text("#stage-about") == "2×6×6 · conv1 followed by merge2"
+
+
+def test_a_fourth_channel_is_one_more_term(page, rng):
+    page.open("run", array("x.npy", rng.random((4, 3, 3))), "--net", "conv:1,3")
+    assert "from the other channel + bias" in page.text("#total")

@@ -9,10 +9,11 @@ from convtool.drawing.explain.as_matrix import as_matrix
 from convtool.drawing.explain.steps import ComputedStage, Slide
 from convtool.drawing.explain.text_layout import number_table, side_by_side, table, wrapped
 from convtool.drawing.windows import WindowedLayer, method_of
-from convtool.drawing.wording import TURNED, is_turned, number, operand
+from convtool.drawing.wording import TURNED, is_turned, merge_in_words, number, operand
 from convtool.errors import ConvtoolError
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense
+from convtool.layers.merge import Merge
 from convtool.layers.stage import Stage
 from convtool.terms import Pair, Shape, dimensions
 
@@ -23,6 +24,7 @@ MAX_PRINTED_CHANNELS = 3
 MAX_MATRIX_ROWS = 256
 MAX_MATRIX_COLUMNS = 144
 FIRST_POSITION = (0, 0)
+MERGE_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
 
 def check_small(shape: Shape, stages: Sequence[Stage]) -> None:
@@ -48,13 +50,16 @@ def explain(
     yield from _all_values(image, "channel")
     for computed in stages:
         stage = computed.stage
-        yield f"{stage.name}: {dimensions(stage.input_shape)} -> {dimensions(stage.shape)}"
+        input_shapes = " and ".join(dimensions(values.shape) for values in computed.inputs)
+        yield f"{stage.name}: {input_shapes} -> {dimensions(stage.shape)}"
         if chosen and chosen.name == stage.name:
             yield from _window_arithmetic(chosen, position)
         elif isinstance(stage.layer, WindowedLayer):
             yield from _window_arithmetic(Slide(computed, 0), FIRST_POSITION)
         elif isinstance(stage.layer, Dense):
             yield _dense_arithmetic(stage.layer, computed)
+        elif isinstance(stage.layer, Merge):
+            yield _merge_arithmetic(stage.layer, computed)
         if as_dense and isinstance(stage.layer, Convolution):
             yield from _equivalent_matrix(stage.layer, stage.input_shape)
         yield from _all_values(computed.output, "map")
@@ -83,6 +88,19 @@ def _dense_arithmetic(layer: Dense, computed: ComputedStage) -> str:
     bias = None if layer.bias is None else layer.bias[0]
     arithmetic = _weighted_sum(layer.weight[0], computed.inputs[-1], bias, computed.output[0])
     return f"{wrapped('The first value:')}\n{arithmetic}"
+
+
+def _merge_arithmetic(layer: Merge, computed: ComputedStage) -> str:
+    earlier, current = (values.flat[0] for values in computed.inputs)
+    result = number(computed.output.flat[0])
+    if layer.operation == "concat":
+        arithmetic = f"{result}, copied from {computed.stage.inputs[0]}"
+    elif layer.operation in MERGE_SIGNS:
+        arithmetic = f"{number(earlier)} {MERGE_SIGNS[layer.operation]} {operand(current)} = {result}"
+    else:
+        arithmetic = f"{layer.operation}({number(earlier)}, {number(current)}) = {result}"
+    heading = f"The first value of {merge_in_words(computed.stage)}:"
+    return f"{wrapped(heading)}\n{wrapped(arithmetic)}"
 
 
 def _window_arithmetic(explained: Slide, position: Pair) -> Iterator[str]:

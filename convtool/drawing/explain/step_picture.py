@@ -9,7 +9,7 @@ from convtool.drawing.explain.headings import SIGN_SIZE, draw_caption, draw_head
 from convtool.drawing.explain.steps import Slide
 from convtool.drawing.figures.sheet import DPI, FAINT, MARGIN, Box, Sheet, drawing
 from convtool.drawing.windows import method_of
-from convtool.drawing.wording import TURNED, is_turned, layer_settings, number, operand
+from convtool.drawing.wording import TURNED, is_turned, layer_settings, number, operand, other_channels
 from convtool.layers.convolution import Convolution
 from convtool.terms import Pair, Shape, dimensions
 
@@ -276,7 +276,7 @@ def _sum_of_products(products: np.ndarray, bias: float | None) -> str:
         terms = [operand(channel_sum) for channel_sum in channel_sums[:MAX_CHANNELS]]
     other_sums = channel_sums[MAX_CHANNELS:]
     if len(other_sums) > 0:
-        terms.append(f"{operand(other_sums.sum())} from the other {len(other_sums)} channels")
+        terms.append(f"{operand(other_sums.sum())} from {other_channels(len(other_sums))}")
     if bias is not None:
         terms.append(f"bias {operand(bias)}")
     return " + ".join(terms)

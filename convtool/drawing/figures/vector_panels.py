@@ -7,7 +7,7 @@ import numpy as np
 from convtool.drawing.classes import Classes
 from convtool.drawing.figures.panel_types import Bar, Panel
 from convtool.drawing.stages import ShownStage
-from convtool.drawing.wording import number, value_range
+from convtool.drawing.wording import merge_in_words, number, value_range
 from convtool.errors import counted
 
 # Without `--top`, at most this many classes or plain values have a bar each.
@@ -27,7 +27,8 @@ def class_panel(shown: ShownStage, classes: Classes, top: int | None) -> Panel:
         probability = float(classes.probabilities[index])
         bars.append(Bar(classes.names[index], probability, f"{probability:.3f}"))
     selection = f"the top {len(bars)} of {count} classes" if len(bars) < count else f"{count} classes"
-    return Panel(shown.stage.name, [classes.note, selection], bars=bars, is_probability=True)
+    notes = [note for note in (merge_in_words(shown.stage), classes.note, selection) if note]
+    return Panel(shown.stage.name, notes, bars=bars, is_probability=True)
 
 
 def vector_panel(shown: ShownStage, top: int | None) -> Panel:

@@ -114,7 +114,10 @@ function sumText(shown, others, bias) {
   const totals = (terms) => terms.map((term) => term.total);
   const isLone = shown.length === 1 && bias === null;
   const parts = (isLone ? shown[0].products : totals(shown)).map(operand);
-  if (others.length) parts.push(`${operand(sum(totals(others)))} from the other ${others.length} channels`);
+  if (others.length) {
+    const channels = others.length === 1 ? "channel" : `${others.length} channels`;
+    parts.push(`${operand(sum(totals(others)))} from the other ${channels}`);
+  }
   if (bias !== null) parts.push(`bias ${operand(bias)}`);
   return parts.join(" + ");
 }
