@@ -1,1 +1,1 @@
-"""Learning: data sets, the loss, the optimiser and the loop."""
+"""Learning: datasets, the loss, the optimiser and the loop."""

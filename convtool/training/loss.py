@@ -28,13 +28,13 @@ class CrossEntropy(NamedTuple):
     """The loss of scores before their softmax, (N, K) or (N, K, h, w), against the numbers of the classes."""
 
     class_weights: np.ndarray
-    """A weight for each class, and then a 0. An unmarked pixel's label is -1, and so picks that 0."""
+    """A weight for each class, and then a 0. An unmarked pixel's target is -1, and so picks that 0."""
 
     @classmethod
-    def balanced(cls, labels: np.ndarray, classes: int) -> "CrossEntropy":
+    def balanced(cls, targets: np.ndarray, classes: int) -> "CrossEntropy":
         """Weigh the classes so that all count alike. The weight of a sample is 1 on average."""
-        counts = np.bincount(labels[labels >= 0], minlength=classes)
-        return cls(np.append(len(labels) / classes / np.maximum(counts, 1), 0).astype(np.float32))
+        counts = np.bincount(targets[targets >= 0], minlength=classes)
+        return cls(np.append(len(targets) / classes / np.maximum(counts, 1), 0).astype(np.float32))
 
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[Totals, np.ndarray]:
         if outputs.shape[1] == 1:  # A sigmoid is a softmax against a score of 0.

@@ -1,4 +1,4 @@
-"""Where a mask's pixels lie on maps that have been cropped, resized or strided."""
+"""Find where a mask's pixels lie on feature maps that have been cropped, resized or strided."""
 
 import numpy as np
 
@@ -7,31 +7,45 @@ from convtool.terms import Shape
 from convtool.training.samples import UNMARKED
 
 
-def covering_lines(mask_size: Shape, placement: Placement) -> list[np.ndarray]:
+def map_lines_over_mask(mask_size: Shape, placement: Placement) -> list[np.ndarray]:
     """Return the row of the maps over each row of the mask, and the same for columns. Some may be outside."""
     return [
         np.floor((np.arange(length) + 0.5 - corner) / step).astype(np.intp)
-        for length, corner, step in zip(mask_size, *placement, strict=True)
+        for length, corner, step in zip(mask_size, placement.corner, placement.step, strict=True)
     ]
 
 
-def classes_on_maps(classes: np.ndarray, placement: Placement, size: Shape) -> np.ndarray:
-    """Give each pixel of the maps the class that the (H, W) mask has at its centre.
+def _mask_lines_under_maps(map_size: Shape, placement: Placement) -> list[np.ndarray]:
+    """Return the row of the mask under the centre of each row of the maps, and the same for columns."""
+    return [
+        np.floor(corner + (np.arange(length) + 0.5) * step).astype(np.intp)
+        for length, corner, step in zip(map_size, placement.corner, placement.step, strict=True)
+    ]
+
+
+def targets_on_maps(classes: np.ndarray, placement: Placement, map_size: Shape) -> np.ndarray:
+    """Give each pixel of (h, w) maps the class that the (H, W) `classes` have at its centre.
 
     If the centre is UNMARKED, any other mark under the pixel serves, so that a thin stroke survives a stride.
     """
-    rows, columns = (
-        np.floor(corner + (np.arange(length) + 0.5) * step).astype(np.intp)
-        for length, corner, step in zip(size, *placement, strict=True)
-    )
-    placed = classes.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-    placed[(rows < 0) | (rows >= classes.shape[0])] = UNMARKED
-    placed[:, (columns < 0) | (columns >= classes.shape[1])] = UNMARKED
+    rows, columns = _mask_lines_under_maps(map_size, placement)
+    targets = classes.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+    targets[~_is_inside(rows, classes.shape[0])] = UNMARKED
+    targets[:, ~_is_inside(columns, classes.shape[1])] = UNMARKED
     if max(placement.step) > 1:
-        rows, columns = covering_lines(classes.shape, placement)
-        inside = (columns >= 0) & (columns < size[1])
-        for row in np.flatnonzero((rows >= 0) & (rows < size[0])):
-            line, marks = placed[rows[row]], np.flatnonzero(inside & (classes[row] != UNMARKED))
-            marks = marks[line[columns[marks]] == UNMARKED]
-            line[columns[marks]] = classes[row, marks]
-    return placed
+        _add_off_centre_marks(targets, classes, placement)
+    return targets
+
+
+def _add_off_centre_marks(targets: np.ndarray, classes: np.ndarray, placement: Placement) -> None:
+    map_rows, map_columns = map_lines_over_mask(classes.shape, placement)
+    is_covered_column = _is_inside(map_columns, targets.shape[1])
+    for mask_row in np.flatnonzero(_is_inside(map_rows, targets.shape[0])):
+        row_of_targets = targets[map_rows[mask_row]]
+        marked_columns = np.flatnonzero(is_covered_column & (classes[mask_row] != UNMARKED))
+        needed_columns = marked_columns[row_of_targets[map_columns[marked_columns]] == UNMARKED]
+        row_of_targets[map_columns[needed_columns]] = classes[mask_row, needed_columns]
+
+
+def _is_inside(lines: np.ndarray, length: int) -> np.ndarray:
+    return (lines >= 0) & (lines < length)

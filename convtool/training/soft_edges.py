@@ -1,83 +1,128 @@
-"""Telling the labels of a mask from the blends that a soft brush, a resize or JPEG leaves along its edges."""
+"""Tell the labels of a mask from the blends that a soft brush, a resize or JPEG leaves along its edges.
+
+Until that is settled, the entries of `Mask.labels` are only values. Each was either painted or is a blend.
+"""
 
 import numpy as np
 
 from convtool.arithmetic.windows import over_windows
 from convtool.errors import ConvtoolError
 from convtool.network.mask_labels import colours_of
+from convtool.training.masks import Mask
 
 NO_LABEL = -1
 FEW_VALUES = 32  # A mask with more values than this, that look like blends, is certainly soft.
 SMALL_LABELS = 64  # Values below this are too dark to be painted with, so a program numbered them.
 FEWEST_BLENDS = 3  # One or two thin lines between other labels are a class of boundaries.
+FEWEST_SOFT_VALUES = FEWEST_BLENDS + 2  # The blends lie between at least two painted values.
 LEAST_FLAT_SHARE = 0.15  # However soft a binary mask is, one exact level covers this much of it.
 # At least this much of a painted area lies inside it, away from its edge. A blend may be flat by chance.
-LEAST_INNER_SHARE, FEWEST_INNER_PIXELS = 0.15, 8
+LEAST_INNER_SHARE = 0.15
+FEWEST_INNER_PIXELS = 8
 # Values this close, as a share of white, are one label and its noise. JPEG leaves more of it than a resize.
-NEAR, NEAR_IF_LOSSY = 1 / 32, 1 / 8
+NOISE = 1 / 32
+LOSSY_NOISE = 1 / 8
 BLENDS_PER_LABEL = 3  # Soft edges among several labels leave far more blends than there are labels.
 
 
-def meant_labels(
-    labels: np.ndarray, places: np.ndarray, counts: np.ndarray, is_lossy: bool
-) -> np.ndarray | None:
-    """Return the label that each value of a soft mask stands for, or None if the mask's edges are hard.
+def hardened(mask: Mask, is_lossy: bool = False) -> Mask | None:
+    """Return a soft mask without its blends, or None if its edges are hard already.
 
-    The first three arguments are the fields of a `Mask`. The blends of a binary grey mask go to the nearer of
-    its two labels. Those of any other mask become NO_LABEL.
+    The blends of a binary grey mask go to the nearer of its two labels. Those of any other mask lose their
+    label. An error is raised if the picture is no mask at all.
     """
-    if not len(labels):
+    new_labels = _intended_labels(mask, is_lossy)
+    if new_labels is None:
         return None
-    if is_lossy and 0 < labels[-1] < SMALL_LABELS:
+    has_label = new_labels != NO_LABEL
+    labels = np.unique(new_labels[has_label])
+    new_ranks = np.where(has_label, np.searchsorted(labels, new_labels) + 1, 0)
+    counts = np.bincount(new_ranks, mask.counts)[1:].astype(np.int64)
+    return Mask(labels, mask.per_pixel(new_ranks, 0, mask.ranks.dtype), counts)
+
+
+def _intended_labels(mask: Mask, is_lossy: bool) -> np.ndarray | None:
+    """Return the label, or NO_LABEL, that each value of a soft mask stands for. A hard mask gives None."""
+    values, counts = mask.labels, mask.counts
+    if not len(values):
+        return None
+    if is_lossy and 0 < values[-1] < SMALL_LABELS:
         raise _blurred_by_jpeg()
-    are_numbered = ((labels < SMALL_LABELS) | (labels == 255)).all()
-    if not is_lossy and (len(labels) < FEWEST_BLENDS + 2 or are_numbered):
+    are_numbered = ((values < SMALL_LABELS) | (values == 255)).all()
+    if not is_lossy and (len(values) < FEWEST_SOFT_VALUES or are_numbered):
         return None
-    bordered = np.pad(places, 1, "edge")
-    lowest, highest = (over_windows(pick, bordered, (3, 3), (1, 1)) for pick in (np.minimum, np.maximum))
-
-    def share_of_each(is_chosen: np.ndarray) -> np.ndarray:
-        return np.asarray(np.bincount(places[is_chosen], minlength=len(labels) + 1)[1:] / counts)
-
-    # A blend lies between a lower and a higher value. A stroke does not, however thin it is.
-    is_blend = share_of_each((lowest < places) & (places < highest)) >= 0.5
-    if not is_lossy and is_blend.sum() < FEWEST_BLENDS:
+    is_painted = _find_painted_values(mask, is_lossy)
+    if is_painted is None:
         return None
-    inner_share = share_of_each(lowest == highest)
-    is_wide = (inner_share >= LEAST_INNER_SHARE) & (inner_share * counts >= FEWEST_INNER_PIXELS)
-    is_area = ~is_blend & (inner_share > 0 if is_lossy else is_wide)
-    # A hard stroke, however thin, lies on one area. The ridge of a blurred line has other thin values beside
-    # it.
-    in_area = np.r_[True, is_area][bordered]
-    stands_alone = _has_one_value(bordered, ~in_area) & _has_one_value(bordered, in_area)
-    is_drawn = is_area | (~is_blend & (share_of_each(stands_alone) >= 0.5))
-    colours = colours_of(labels)
+
+    colours = colours_of(values)
     white = 255 if colours.max() <= 255 else 65535
-    drawn = _commonest_apart(
-        labels[is_drawn], counts[is_drawn], (NEAR_IF_LOSSY if is_lossy else NEAR) * white
-    )
-    is_grey = np.ptp(colours, 1).max() <= NEAR_IF_LOSSY * white  # A lossy format tints grey a little.
+    noise = (LOSSY_NOISE if is_lossy else NOISE) * white
+    painted = _without_near_duplicates(values[is_painted], counts[is_painted], noise)
     # Blends lie between the painted values. A few values that do not are labels, however scattered.
-    has_few_values = not is_lossy and len(labels) <= FEW_VALUES
-    if has_few_values and not _are_mixtures(colours, colours_of(drawn), NEAR * white):
+    has_few_values = not is_lossy and len(values) <= FEW_VALUES
+    if has_few_values and not _are_mixtures(colours, colours_of(painted), noise):
         return None
-    if is_grey and len(drawn) <= 2:
-        return _as_binary(colours[:, 1], counts, colours_of(drawn)[:, 1].tolist(), white)
+
+    is_grey = np.ptp(colours, 1).max() <= LOSSY_NOISE * white  # A lossy format tints grey a little.
+    if is_grey and len(painted) <= 2:
+        return _as_binary(_grey_levels(colours), counts, _grey_levels(colours_of(painted)).tolist(), white)
     if is_lossy:
         raise _blurred_by_jpeg()
-    if is_grey and has_few_values and len(labels) < BLENDS_PER_LABEL * len(drawn):
+    if is_grey and has_few_values and len(values) < BLENDS_PER_LABEL * len(painted):
         return None
-    is_kept = np.isin(labels, drawn)
-    if len(drawn) < 2 or counts[is_kept].sum() < counts.sum() / 3:
+    is_label = np.isin(values, painted)
+    is_mostly_blends = counts[is_label].sum() < counts.sum() / 3
+    if len(painted) < 2 or is_mostly_blends:
         raise _not_a_mask()
-    return np.where(is_kept, labels, NO_LABEL)
+    return np.where(is_label, values, NO_LABEL)
 
 
-def _has_one_value(bordered: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+def _find_painted_values(mask: Mask, is_lossy: bool) -> np.ndarray | None:
+    """Tell which values were painted, by their pixels' neighbours. Return None if too few are blends."""
+
+    def share_of_each_value(is_chosen: np.ndarray) -> np.ndarray:
+        chosen_counts = np.bincount(mask.ranks[is_chosen], minlength=len(mask.labels) + 1)[1:]
+        return np.asarray(chosen_counts / mask.counts)
+
+    padded_ranks = np.pad(mask.ranks, 1, "edge")
+    lowest = _over_neighbours(np.minimum, padded_ranks)
+    highest = _over_neighbours(np.maximum, padded_ranks)
+
+    # A blend lies between a lower and a higher value. A stroke does not, however thin it is.
+    is_blend = share_of_each_value((lowest < mask.ranks) & (mask.ranks < highest)) >= 0.5
+    if not is_lossy and is_blend.sum() < FEWEST_BLENDS:
+        return None
+
+    inner_share = share_of_each_value(lowest == highest)
+    if is_lossy:
+        has_interior = inner_share > 0
+    else:
+        has_interior = (inner_share >= LEAST_INNER_SHARE) & (inner_share * mask.counts >= FEWEST_INNER_PIXELS)
+    is_area = ~is_blend & has_interior
+
+    # A hard stroke, however thin, lies on one area. The ridge of a blurred line has other thin values beside
+    # it. The pixels that have no label count as an area.
+    in_area = np.insert(is_area, 0, True)[padded_ranks]
+    stands_alone = _has_one_value(padded_ranks, ~in_area) & _has_one_value(padded_ranks, in_area)
+    is_stroke = ~is_blend & (share_of_each_value(stands_alone) >= 0.5)
+    return np.asarray(is_area | is_stroke)
+
+
+def _over_neighbours(combine: np.ufunc, padded: np.ndarray) -> np.ndarray:
+    """Reduce the 3x3 window around each pixel, which turns (H + 2, W + 2) into (H, W)."""
+    return over_windows(combine, padded, size=(3, 3), stride=(1, 1))
+
+
+def _has_one_value(padded: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
     """Tell for each pixel whether the counted pixels of its 3x3 window all have one value."""
-    lowest = over_windows(np.minimum, np.where(is_counted, bordered, bordered.max()), (3, 3), (1, 1))
-    highest = over_windows(np.maximum, np.where(is_counted, bordered, 0), (3, 3), (1, 1))
+    lowest = _over_neighbours(np.minimum, np.where(is_counted, padded, padded.max()))
+    highest = _over_neighbours(np.maximum, np.where(is_counted, padded, 0))
     return np.asarray(lowest == highest)
+
+
+def _grey_levels(colours: np.ndarray) -> np.ndarray:
+    return colours[:, 1]  # In (N, 3) colours that are nearly grey, green stands for all three.
 
 
 def _are_mixtures(colours: np.ndarray, painted: np.ndarray, tolerance: float) -> bool:
@@ -89,35 +134,49 @@ def _are_mixtures(colours: np.ndarray, painted: np.ndarray, tolerance: float) ->
     # The last row asks for shares that add up to 1.
     weight = float(colours.max())
     basis = np.vstack([painted.T, np.full(len(painted), weight)])
-    return all(nnls(basis, np.r_[colour, weight])[1] <= 2 * tolerance for colour in colours)
+    for colour in colours:
+        _, residual = nnls(basis, np.append(colour, weight))
+        if residual > 2 * tolerance:
+            return False
+    return True
 
 
-def _commonest_apart(labels: np.ndarray, counts: np.ndarray, distance: float) -> list[int]:
-    """Of labels that lie within this distance of each other in every channel, keep the commonest."""
-    kept: list[int] = []
-    labels = labels[np.argsort(-counts, kind="stable")]
-    while len(labels):
-        kept.append(int(labels[0]))
-        colours = colours_of(labels)
-        labels = labels[abs(colours - colours[0]).max(1) > distance]
-    return kept
+def _without_near_duplicates(values: np.ndarray, counts: np.ndarray, distance: float) -> list[int]:
+    """Keep only the commonest of the values that lie within this distance of each other in every channel."""
+    distinct: list[int] = []
+    remaining = values[np.argsort(-counts, kind="stable")]
+    while len(remaining):
+        distinct.append(int(remaining[0]))
+        colours = colours_of(remaining)
+        remaining = remaining[abs(colours - colours[0]).max(1) > distance]
+    return distinct
 
 
-def _as_binary(levels: np.ndarray, counts: np.ndarray, drawn: list[int], white: int) -> np.ndarray:
-    """Split grey levels halfway between the two labels. Thin lines may be blurred too much to show theirs."""
-    near = NEAR_IF_LOSSY * white
-    ends = {0 if each <= near else white if each >= white - near else each for each in drawn}
-    if len(ends) < 2:
-        if not ends <= {0, white}:
+def _as_binary(levels: np.ndarray, counts: np.ndarray, painted: list[int], white: int) -> np.ndarray:
+    """Return the nearer of the mask's two labels for each grey level."""
+    labels = {_snapped_to_black_or_white(level, white) for level in painted}
+    if len(labels) < 2:  # Thin lines may be blurred too much to show their label.
+        if not labels <= {0, white}:
             raise _not_a_mask()
-        ends = {0, white}
-    low, high = sorted(ends)
-    middle, quarter = (low + high) / 2, (high - low) / 4
-    is_high, shares = levels > middle, counts / counts.sum()
-    is_photo = shares.max() < LEAST_FLAT_SHARE or shares[abs(levels - middle) < quarter].sum() > 0.5
-    if is_photo or (len(levels) > 1 and is_high.all() == is_high.any()):
+        labels = {0, white}
+    low, high = sorted(labels)
+    middle = (low + high) / 2
+    is_high = levels > middle
+
+    shares = counts / counts.sum()
+    is_midtone = abs(levels - middle) < (high - low) / 4
+    is_photo = shares.max() < LEAST_FLAT_SHARE or shares[is_midtone].sum() > 0.5
+    is_all_on_one_side = is_high.all() or not is_high.any()
+    if is_photo or (len(levels) > 1 and is_all_on_one_side):
         raise _not_a_mask()
     return np.where(is_high, high, low)
+
+
+def _snapped_to_black_or_white(level: int, white: int) -> int:
+    noise = LOSSY_NOISE * white
+    if level <= noise:
+        return 0
+    return white if level >= white - noise else level
 
 
 def _not_a_mask() -> ConvtoolError:

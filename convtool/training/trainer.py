@@ -70,7 +70,7 @@ class Trainer:
         self.seed = seed
         parameters = network.parameters().items()
         self.adam = Adam({name: value for name, value in parameters if name.partition(".")[0] in learned})
-        classifies_maps = training.samples.labels.ndim == 1 and len(training.sample_shape) == 3
+        classifies_maps = training.samples.targets.ndim == 1 and len(training.sample_shape) == 3
         self._used_size = used_size(network, training.sample_shape) if classifies_maps else None
 
         self.epochs: list[Epoch] = []
@@ -120,7 +120,7 @@ class Trainer:
         def learn_from(shard: np.ndarray) -> tuple[Totals, Parameters]:
             rng = np.random.default_rng([self.seed, DROPOUT_STREAM, self.adam.steps, shard[0]])
             steps = self._forward(self.training, shard, rng)
-            totals, gradient = self.loss(steps[-1].y, self.training.samples.labels[shard])
+            totals, gradient = self.loss(steps[-1].y, self.training.samples.targets[shard])
             return totals, backpropagation.backward(steps, gradient / self.schedule.batch_size, self.learned)
 
         all_totals = []
@@ -141,7 +141,7 @@ class Trainer:
             return ()
 
         def judge(shard: np.ndarray) -> Totals:
-            return self.loss(self._forward(subset, shard)[-1].y, subset.samples.labels[shard])[0]
+            return self.loss(self._forward(subset, shard)[-1].y, subset.samples.targets[shard])[0]
 
         return loss_and_accuracy(list(thread_map(judge, _chunks(subset.items, self.schedule.shard_size))))
 

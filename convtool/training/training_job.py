@@ -15,7 +15,8 @@ from convtool.network.saved import SavedModel
 from convtool.training.loss import CrossEntropy
 from convtool.training.mask_classes import MaskClasses
 from convtool.training.network_parts import NetworkParts
-from convtool.training.samples import Samples, Stored, Subset
+from convtool.training.sample_loading import Storage
+from convtool.training.samples import Samples, Subset
 from convtool.training.schedule import Settings, schedule_for
 from convtool.training.standardising import standardised
 from convtool.training.trainer import Trainer
@@ -45,7 +46,7 @@ class TrainingJob:
         self.loading = loading
         self.masks = masks
         self._standardised = standardised(parts, training, loading)
-        loss = CrossEntropy.balanced(training.samples.labels[training.items], len(classes))
+        loss = CrossEntropy.balanced(training.samples.targets[training.items], len(classes))
         schedule = schedule_for(parts.trained.stages(training.sample_shape), len(training.items), settings)
         network = self._standardised.network
         self.trainer = Trainer(network, parts.learned, loss, training, validation, schedule, settings.seed)
@@ -73,17 +74,17 @@ class TrainingJob:
 
 def require_every_class(samples: Samples, classes: Sequence[str]) -> None:
     """Raise an error if a class has no samples."""
-    counts = np.bincount(samples.labels[samples.labels >= 0], minlength=len(classes))
+    counts = np.bincount(samples.targets[samples.targets >= 0], minlength=len(classes))
     if lacking := [name for name, count in zip(classes, counts, strict=True) if not count]:
         raise ConvtoolError(f"nothing that can be used is left of class {listing(lacking)}")
 
 
-def loading_as_trained(loading: Loading, form: Form, stored: Collection[Stored]) -> Loading:
+def loading_as_trained(loading: Loading, form: Form, storages: Collection[Storage]) -> Loading:
     """Complete the settings that the model records with what the training images showed."""
     arrays = loading.arrays or TRAINING_ARRAYS
     if arrays.channels is None:
-        arrays = arrays._replace(channels=max(image.channels for image in stored))
-        scales = {image.full_scale for image in stored}
+        arrays = arrays._replace(channels=max(storage.channels for storage in storages))
+        scales = {storage.full_scale for storage in storages}
         if len(scales) == 1:
             (scale,) = scales
             arrays = arrays._replace(float_scale=scale, integer_scale=scale)

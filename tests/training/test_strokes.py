@@ -14,17 +14,19 @@ from convtool.engine.workers import SERIAL
 from convtool.network import backpropagation
 from convtool.network.running import output_of
 from convtool.network.saved import read_saved
-from convtool.training.mask_placing import classes_on_maps
-from convtool.training.patches import patches_of, patching_for
+from convtool.training.mask_placing import targets_on_maps
+from convtool.training.patches import cut_patches, patch_geometry
 
 NET = "conv:sobel,mode=same abs conv:gaussian,2,mode=same conv:8,1 relu conv:2,1"
 OUT = ("-o", "m.safetensors")
 
 
 def share_right(image):
-    chances = convtool.run(image / 255, model="m.safetensors")[0]
-    np.testing.assert_allclose(chances.sum(0), 1, atol=1e-5)
-    return (chances.argmax(0) == (np.arange(chances.shape[2]) >= chances.shape[2] / 2)).mean()
+    probabilities = convtool.run(image / 255, model="m.safetensors")[0]
+    np.testing.assert_allclose(probabilities.sum(0), 1, atol=1e-5)
+    return (
+        probabilities.argmax(0) == (np.arange(probabilities.shape[2]) >= probabilities.shape[2] / 2)
+    ).mean()
 
 
 @pytest.mark.parametrize(
@@ -89,9 +91,9 @@ def test_a_stack_of_bands_with_missing_pixels(cli, rng):
     cli.text(
         "train", "stack.npy", "--masks", "mask.tif", "--net", NET.replace("same", "same,border=edge"), *OUT
     )
-    chances = convtool.run(bands, model="m.safetensors")[0]
-    assert np.isnan(chances[:, 8, 11]).all()
-    assert chances[0, 24:, :26].min() > 0.5 > chances[0, 24:, 38:].max()
+    probabilities = convtool.run(bands, model="m.safetensors")[0]
+    assert np.isnan(probabilities[:, 8, 11]).all()
+    assert probabilities[0, 24:, :26].min() > 0.5 > probabilities[0, 24:, 38:].max()
 
 
 def test_masks_that_do_not_fit_are_refused(cli, rng):
@@ -117,12 +119,12 @@ def test_patches_give_each_mark_once_as_the_whole_image_would(rng, net, small_st
     x = rng.normal(size=(1, 2, 61, 50)).astype(np.float32)
     network, maps = built(net, x.shape[1:]), from_array(x, SERIAL)
     classes = rng.choice(3, x.shape[2:], p=[0.9, 0.05, 0.05]) - 1
-    patches = patches_of(classes, maps, patching_for(network, x.shape[1:]), 1, rng)
+    patches = cut_patches(classes, maps, patch_geometry(network, x.shape[1:]), 1, rng)
     whole = output_of(network, maps)
-    labels = classes_on_maps(classes, whole.channels.placement, whole.shape[1:])
+    labels = targets_on_maps(classes, whole.channels.placement, whole.shape[1:])
     for label in (0, 1):
         found = backpropagation.forward(network, {"input": patches.values})[-1].y[:, 0][
-            patches.labels == label
+            patches.targets == label
         ]
         np.testing.assert_allclose(
             np.sort(found), np.sort(whole.to_array()[0, 0][labels == label]), atol=1e-5

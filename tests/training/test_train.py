@@ -38,13 +38,13 @@ def test_a_folder_is_learned_and_the_model_needs_nothing_else(cli, rng):
         "confusion": [[3, 0], [0, 5]],
     }
     large = save("large.png", np.dstack([stripes(rng, True).repeat(3, 0).repeat(3, 1)] * 3))
-    chances = cli.maps("run", large, "--model", "m.safetensors").ravel()
-    assert chances[1] > 0.9
-    assert chances.sum() == pytest.approx(1)
-    np.testing.assert_array_equal(convtool.run(convtool.load(large), model="m.safetensors")[0], chances)
+    probabilities = cli.maps("run", large, "--model", "m.safetensors").ravel()
+    assert probabilities[1] > 0.9
+    assert probabilities.sum() == pytest.approx(1)
+    np.testing.assert_array_equal(convtool.run(convtool.load(large), model="m.safetensors")[0], probabilities)
     described = "conv:key=conv1 relu pool:2 flatten dense:key=dense1 softmax"
     again = convtool.run(convtool.load(large, gray=True, resize=12), described, weights="m.safetensors")
-    np.testing.assert_array_equal(again[0], chances)
+    np.testing.assert_array_equal(again[0], probabilities)
     first = convtool.run(convtool.load("new/lying/0.png"), model="m.safetensors", layer="conv1")
     np.testing.assert_array_equal(
         cli.maps("filter", "new/lying/0.png", "--gray", "-k", "m.safetensors"), first
@@ -135,8 +135,8 @@ def test_arrays_are_on_the_scale_of_pictures_however_they_were_stored(cli, rng, 
     np.savez("d.npz", x_train=x[:50], y_train=y[:50], x_test=x[50:], y_test=y[50:])
     last = epochs(cli, "d.npz", "--net", NET, "--epochs", 4, *OUT)[-1]
     pictures = np.concatenate([convtool.load(save("one.png", image)) for image in images[50:]])
-    chances = convtool.run(pictures, model="m.safetensors")[np.arange(10), labels[50:]]
-    assert -np.log(chances).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
+    probabilities = convtool.run(pictures, model="m.safetensors")[np.arange(10), labels[50:]]
+    assert -np.log(probabilities).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
     found = evaluation(cli, "d.npz", "--model", "m.safetensors")
     assert (found["count"], found["accuracy"]) == (10, last["validation_accuracy"])
 
@@ -147,8 +147,8 @@ def test_measurements_are_taken_as_they_are(cli, rng, bands):
     x[-1, 0, 0, 0] = 300
     np.savez("d.npz", x_train=x[:20], y_train=y[:20], x_test=x[20:], y_test=y[20:])
     last = epochs(cli, "d.npz", "--net", NET, "--epochs", 4, *OUT)[-1]
-    chances = convtool.run(x[20:], model="m.safetensors")[np.arange(4), y[20:]]
-    assert -np.log(chances).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
+    probabilities = convtool.run(x[20:], model="m.safetensors")[np.arange(4), y[20:]]
+    assert -np.log(probabilities).mean() == pytest.approx(last["validation_loss"], rel=2e-3)
 
 
 @pytest.mark.parametrize(
