@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from convtool.arithmetic.pointwise import softmax
+from convtool.layers.channels import along_channels
 
 LEAST_PROBABILITY = 1e-12  # Smaller gradients would become subnormal, which is slow.
 
@@ -20,6 +21,8 @@ class Totals(NamedTuple):
 
 
 class Loss(Protocol):
+    """A measure of how far a network's outputs are from their targets."""
+
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[Totals, np.ndarray]:
         """Judge a network's outputs. Also return the gradient of the summed loss at them."""
 
@@ -31,16 +34,17 @@ class CrossEntropy(NamedTuple):
     """A weight for each class, and then a 0. An unmarked pixel's target is -1, and so picks that 0."""
 
     @classmethod
-    def balanced(cls, targets: np.ndarray, classes: int) -> "CrossEntropy":
+    def balanced(cls, targets: np.ndarray, class_count: int) -> "CrossEntropy":
         """Weigh the classes so that all count alike. The weight of a sample is 1 on average."""
-        counts = np.bincount(targets[targets >= 0], minlength=classes)
-        return cls(np.append(len(targets) / classes / np.maximum(counts, 1), 0).astype(np.float32))
+        counts = np.bincount(targets[targets >= 0], minlength=class_count)
+        weights = len(targets) / class_count / np.maximum(counts, 1)
+        return cls(np.append(weights, 0).astype(np.float32))
 
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[Totals, np.ndarray]:
         if outputs.shape[1] == 1:  # A sigmoid is a softmax against a score of 0.
             totals, gradient = self(np.concatenate([np.zeros_like(outputs), outputs], 1), targets)
             return totals, gradient[:, 1:]
-        is_target = targets[:, None] == np.arange(outputs.shape[1]).reshape(-1, *[1] * (targets.ndim - 1))
+        is_target = targets[:, None] == along_channels(np.arange(outputs.shape[1]), outputs.shape[1:])
         weights = self.class_weights[targets]
         shifted = outputs - outputs.max(1, keepdims=True)
         losses = np.log(np.exp(shifted).sum(1)) - (shifted * is_target).sum(1)

@@ -13,11 +13,12 @@ from convtool.terms import Shape
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
 HE_GAIN = 2
-OUTER_GAIN = 0.2
+OUTER_GAIN = 0.2  # The first and the last learned layer start with this gain instead.
 # Wide layers learn more slowly. With n inputs, more than this many, the rate is multiplied by 256/n.
 WIDE_INPUTS = 256
 BLOCK = 1 << 15  # So many weights are updated at once, which then stay in cache.
-BLOCKS_PER_TASK, MOST_TASKS = 4, 8
+BLOCKS_PER_TASK = 4
+MOST_TASKS = 8
 # A dead unit's gradient is this instead of 0, so that its moments never become subnormal, which is slow.
 LEAST_GRADIENT = np.float32(1e-15)
 
@@ -48,6 +49,8 @@ def initialised(network: Network, shape: Shape, learned: Sequence[str], rng: np.
 
 
 class Adam:
+    """The Adam optimiser. Each step makes new arrays, so that a checkpoint can hold on to the old ones."""
+
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = dict(parameters)
         self.steps = 0
@@ -68,6 +71,7 @@ class Adam:
         self.steps += 1
         new = {name: np.empty(value.shape, np.float32) for name, value in self.parameters.items()}
         terms = {name: [gradient[name].ravel() for gradient in gradients] for name in new}
+        # The moments start at 0, and this corrects for that.
         rate *= math.sqrt(1 - BETA_2**self.steps) / (1 - BETA_1**self.steps)
 
         def update(blocks: list[tuple[str, slice]]) -> None:
@@ -76,8 +80,8 @@ class Adam:
                 mean, square = self._moments[name][:, block]
                 mean += (1 - BETA_1) * (gradient - mean)
                 square += (1 - BETA_2) * (gradient * gradient - square)
-                own_rate = rate * min(1, WIDE_INPUTS / math.prod(new[name].shape[1:]))
-                change = own_rate * mean / (np.sqrt(square) + EPSILON)
+                layer_rate = rate * min(1, WIDE_INPUTS / math.prod(new[name].shape[1:]))
+                change = layer_rate * mean / (np.sqrt(square) + EPSILON)
                 np.subtract(self.parameters[name].ravel()[block], change, out=new[name].ravel()[block])
 
         run_all(update, self._tasks)

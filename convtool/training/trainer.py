@@ -17,18 +17,21 @@ from convtool.training.loss import Loss, Totals, loss_and_accuracy
 from convtool.training.optimiser import Adam
 from convtool.training.samples import Subset
 from convtool.training.schedule import MOST_SHARDS, Schedule
-from convtool.training.shortcuts import pooling_first, used_size
+from convtool.training.shortcuts import pooling_first, without_unused_edges
 
 ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 """This is `map`, on the threads."""
 
 SNAPSHOTS = 32
-SHOWN_FILTERS, SHOWN_WEIGHTS = 64, 1 << 18
+SHOWN_FILTERS = 64
+SHOWN_WEIGHTS = 1 << 18
 # Each use of random numbers has a stream of its own, so that none disturbs another.
 WEIGHTS_STREAM, ORDER_STREAM, DROPOUT_STREAM, PATCHES_STREAM = range(4)
 
 
 class Epoch(NamedTuple):
+    """The figures of one pass over the training samples. The fields are the keys of `train --json`."""
+
     epoch: int
     loss: float
     accuracy: float
@@ -44,6 +47,8 @@ class Epoch(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    """The learned parameters as they were at the end of an epoch."""
+
     epoch: Epoch
     parameters: Parameters
 
@@ -61,7 +66,7 @@ class Trainer:
         schedule: Schedule,
         seed: int,
     ) -> None:
-        self.network = pooling_first(network)
+        self.network = without_unused_edges(pooling_first(network), training.sample_shape)
         self.learned = learned
         self.loss = loss
         self.training = training
@@ -70,8 +75,6 @@ class Trainer:
         self.seed = seed
         parameters = network.parameters().items()
         self.adam = Adam({name: value for name, value in parameters if name.partition(".")[0] in learned})
-        classifies_maps = training.samples.targets.ndim == 1 and len(training.sample_shape) == 3
-        self._used_size = used_size(network, training.sample_shape) if classifies_maps else None
 
         self.epochs: list[Epoch] = []
         self.snapshots: list[tuple[float, np.ndarray]] = []
@@ -101,9 +104,9 @@ class Trainer:
                     break
         self._take_snapshot()
 
-    def _epoch(self, items: np.ndarray, thread_map: ThreadMap, on_step: Callable[[], object]) -> Epoch:
+    def _epoch(self, order: np.ndarray, thread_map: ThreadMap, on_step: Callable[[], object]) -> Epoch:
         totals: list[Totals] = []
-        for batch in _chunks(items, self.schedule.batch_size):
+        for batch in _chunks(order, self.schedule.batch_size):
             # Snapshots come more often at first, when the weights change fastest.
             if self.adam.steps >= self.schedule.steps * (len(self.snapshots) / SNAPSHOTS) ** 2:
                 self._take_snapshot()
@@ -128,7 +131,7 @@ class Trainer:
         for totals, gradient in thread_map(learn_from, _chunks(batch, self.schedule.shard_size)):
             all_totals.append(totals)
             if len(gradients) == MOST_SHARDS:  # They are added up, so that a huge batch needs no more memory.
-                gradients = [{name: np.add.reduce([each[name] for each in gradients]) for name in gradient}]
+                gradients = [_summed(gradients)]
             gradients.append(gradient)
         rate = self.schedule.rate_at(self.adam.steps)
         parameters = self.adam.step(gradients, rate, lambda task, items: list(thread_map(task, items)))
@@ -141,20 +144,20 @@ class Trainer:
             return ()
 
         def judge(shard: np.ndarray) -> Totals:
-            return self.loss(self._forward(subset, shard)[-1].y, subset.samples.targets[shard])[0]
+            scores = self._forward(subset, shard)[-1].y
+            totals, _ = self.loss(scores, subset.samples.targets[shard])
+            return totals
 
         return loss_and_accuracy(list(thread_map(judge, _chunks(subset.items, self.schedule.shard_size))))
 
     def _forward(
-        self, subset: Subset, items: np.ndarray, rng: np.random.Generator | None = None
+        self, subset: Subset, indices: np.ndarray, rng: np.random.Generator | None = None
     ) -> list[backpropagation.Step]:
-        x = subset.samples.floats(items)
-        if self._used_size:
-            x = x[:, :, : self._used_size[0], : self._used_size[1]]
-        return backpropagation.forward(self.network, {INPUT: x}, rng)
+        return backpropagation.forward(self.network, {INPUT: subset.samples.floats(indices)}, rng)
 
     def _take_snapshot(self) -> None:
-        weight = np.atleast_2d(next(iter(self.adam.parameters.values())))
+        first_parameter = next(iter(self.adam.parameters.values()))
+        weight = np.atleast_2d(first_parameter)
         shown = weight[: min(SHOWN_FILTERS, 1 + SHOWN_WEIGHTS // weight[0].size)].copy()
         self.snapshots.append((self.adam.steps / self.schedule.steps_per_epoch, shown))
 
@@ -166,5 +169,9 @@ class Trainer:
             )
 
 
-def _chunks(items: np.ndarray, size: int) -> list[np.ndarray]:
-    return [items[first : first + size] for first in range(0, len(items), size)]
+def _summed(gradients: Sequence[Parameters]) -> Parameters:
+    return {name: np.add.reduce([gradient[name] for gradient in gradients]) for name in gradients[0]}
+
+
+def _chunks(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -16,7 +16,7 @@ from convtool.training.loss import CrossEntropy
 from convtool.training.mask_classes import MaskClasses
 from convtool.training.network_parts import NetworkParts
 from convtool.training.sample_loading import Storage
-from convtool.training.samples import Samples, Subset
+from convtool.training.samples import UNMARKED, Samples, Subset
 from convtool.training.schedule import Settings, schedule_for
 from convtool.training.standardising import standardised
 from convtool.training.trainer import Trainer
@@ -55,7 +55,7 @@ class TrainingJob:
         """Return the model with the weights that the trainer kept."""
         assert self.trainer.checkpoint is not None
         trained = self.parts.trained.with_parameters(self.trainer.checkpoint.parameters)
-        trained, loading = self._standardised.undone(trained, self.parts.learned[0], self.loading)
+        trained, loading = self._standardised.folded_into(trained, self.parts.learned[0], self.loading)
         network = self.parts.finished(trained, self.classes)
         masks = self.masks.reading if self.masks else None
         return SavedModel(network, self.form.shape[0], loading, self.classes, masks)
@@ -67,14 +67,16 @@ class TrainingJob:
         for epochs, weights in self.trainer.snapshots:
             if weights.ndim != 4:  # A dense layer's weights take the shape of the maps that it weighs.
                 weighs_samples = weights[0].size == math.prod(shape)
-                weights = weights.reshape(len(weights), *(shape if weighs_samples else [-1]))
+                unit_shape = shape if weighs_samples else (weights[0].size,)
+                weights = weights.reshape(len(weights), *unit_shape)
             snapshots.append((epochs, weights))
-        return History(self.parts.learned[0], snapshots, np.array(self.trainer.epochs, float)[:, 1:])
+        curves = np.array(self.trainer.epochs, float)[:, 1:]  # The first column is the epoch's number.
+        return History(self.parts.learned[0], snapshots, curves)
 
 
 def require_every_class(samples: Samples, classes: Sequence[str]) -> None:
     """Raise an error if a class has no samples."""
-    counts = np.bincount(samples.targets[samples.targets >= 0], minlength=len(classes))
+    counts = np.bincount(samples.targets[samples.targets != UNMARKED], minlength=len(classes))
     if lacking := [name for name, count in zip(classes, counts, strict=True) if not count]:
         raise ConvtoolError(f"nothing that can be used is left of class {listing(lacking)}")
 

@@ -12,7 +12,7 @@ from convtool.layers.pooling import Pooling
 from convtool.network import backpropagation
 from convtool.network.running import output_of
 from convtool.training.loss import CrossEntropy
-from convtool.training.shortcuts import pooling_first, used_size
+from convtool.training.shortcuts import pooling_first, without_unused_edges
 
 STEP = 4e-4
 
@@ -46,8 +46,8 @@ def test_gradients_agree_with_finite_differences(middle, rng):
 def test_training_computes_what_run_does(middle, rng):
     network, _ = network_around(middle)
     x = rng.normal(size=(3, *SHAPE)).astype(np.float32)
-    rows, columns = used_size(network, SHAPE)
-    scores = backpropagation.forward(pooling_first(network), {"input": x[:, :, :rows, :columns]})[-1].y
+    shortened = without_unused_edges(pooling_first(network), SHAPE)
+    scores = backpropagation.forward(shortened, {"input": x})[-1].y
     np.testing.assert_allclose(
         scores, output_of(network, from_array(x, SERIAL)).to_array()[:, 0, 0], atol=1e-5
     )
