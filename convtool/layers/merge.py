@@ -148,8 +148,9 @@ class Merge(EachPixel):
 def _paired(channels: Channels, earlier: Form, current: Form) -> Channels:
     """Give the result the colours and names of the stage with more maps, or else of the earlier one."""
     main, other = (current, earlier) if current.shape[0] > earlier.shape[0] else (earlier, current)
+    names = main.channels.names or (other.channels.names if other.shape == main.shape else ())
     channels = channels._replace(
-        kind=main.channels.kind, names=main.channels.names, equal_planes=main.channels.equal_planes
+        kind=main.channels.kind, names=names, equal_planes=main.channels.equal_planes
     )
     treats_planes_alike = other.shape[0] == 1 or other.channels.equal_planes
     return channels if treats_planes_alike else channels.with_unequal_planes()

@@ -7,11 +7,20 @@ from convtool.terms import Shape
 from convtool.training.samples import UNMARKED
 
 
+def _corner(placement: Placement) -> list[float]:
+    """Return the corner of the maps, moved by a hair towards the mask's own where they have its step.
+
+    An even kernel shifts its maps by half a pixel, so that each pixel lies evenly between two of the mask.
+    Training and evaluation must both take the same one.
+    """
+    return [corner * (1 - 1e-6) if step == 1 else corner for corner, step in zip(*placement, strict=True)]
+
+
 def map_lines_over_mask(mask_size: Shape, placement: Placement) -> list[np.ndarray]:
     """Return the row of the maps over each row of the mask, and the same for columns. Some may be outside."""
     return [
         np.floor((np.arange(length) + 0.5 - corner) / step).astype(np.intp)
-        for length, corner, step in zip(mask_size, placement.corner, placement.step, strict=True)
+        for length, corner, step in zip(mask_size, _corner(placement), placement.step, strict=True)
     ]
 
 
@@ -19,7 +28,7 @@ def _mask_lines_under_maps(map_size: Shape, placement: Placement) -> list[np.nda
     """Return the row of the mask under the centre of each row of the maps, and the same for columns."""
     return [
         np.floor(corner + (np.arange(length) + 0.5) * step).astype(np.intp)
-        for length, corner, step in zip(map_size, placement.corner, placement.step, strict=True)
+        for length, corner, step in zip(map_size, _corner(placement), placement.step, strict=True)
     ]
 
 

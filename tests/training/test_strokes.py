@@ -129,3 +129,14 @@ def test_patches_give_each_mark_once_as_the_whole_image_would(rng, net, small_st
         np.testing.assert_allclose(
             np.sort(found), np.sort(whole.to_array()[0, 0][labels == label]), atol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    "layers", ["conv:2,2,mode=same", "conv:2,4", "conv:roberts,mode=same merge:concat conv:2,1"]
+)
+def test_even_kernels_keep_each_mark_on_its_pixel(cli, rng, layers):
+    """Each pixel's class is its own value, so a shift of one pixel would leave only chance."""
+    mask = rng.integers(0, 2, (40, 40), np.uint8) * 255
+    data = save("a.png", mask), "--masks", save("mask.png", mask)
+    cli("train", *data, "--net", layers, "--learning-rate", 0.1, "--epochs", 30, "-o", "m.safetensors")
+    assert json.loads(cli.text("evaluate", *data, "--model", "m.safetensors", "--json"))["accuracy"] == 1
