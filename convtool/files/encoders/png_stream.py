@@ -9,6 +9,7 @@ from isal import isal_zlib
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 ZLIB_HEADER = b"\x78\x01"
 EMPTY_LAST_BLOCK = b"\x03\x00"
+STORED_BLOCK_OF_ONE_BYTE = b"\x00\x01\x00\xfe\xff"
 ADLER_MODULUS = 65521
 
 # These row filters subtract the pixel to the left, and the pixel above.
@@ -46,8 +47,14 @@ def deflate_band(rows: np.ndarray, pixel_bytes: int) -> DeflatedBand:
     filtered[0, 1:] = rows[0]
     filtered[0, 1 + pixel_bytes :] -= rows[0, :-pixel_bytes]
     # The window is the smallest, as distant matches in filtered rows are accidents that cost time and bytes.
-    compressor = isal_zlib.compressobj(1, wbits=-9)
-    deflated = compressor.compress(filtered.data) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+    # A stream that starts with no history makes ISA-L hash its own address, which now and then gives other
+    # bytes for the same rows. So the first byte is stored as it is, and serves as that history.
+    first_byte = filtered[0, :1].tobytes()
+    compressor = isal_zlib.compressobj(1, wbits=-9, zdict=first_byte)
+    rest = compressor.compress(filtered.ravel()[1:].data)
+    deflated = b"".join(
+        [STORED_BLOCK_OF_ONE_BYTE, first_byte, rest, compressor.flush(isal_zlib.Z_SYNC_FLUSH)]
+    )
     crc = isal_zlib.crc32(deflated, isal_zlib.crc32(b"IDAT"))
     return DeflatedBand(deflated, crc, isal_zlib.adler32(filtered.data), filtered.size)
 
