@@ -2,94 +2,77 @@
 
 import io
 import threading
-from collections.abc import Iterator
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TypeVar, cast
 
+from convtool.batch.product import Product
 from convtool.batch.recipe import Recipe
-from convtool.engine.maps import Maps
+from convtool.channels import Form
 from convtool.engine.workers import Workers
 from convtool.files import loading
 from convtool.files.picture import Decoder, Picture
 from convtool.files.stamp import checksum, read_pieces
-from convtool.network.model import Model
-from convtool.network.network import Network
-from convtool.network.volumes import fitted_to_volume
 
-if TYPE_CHECKING:
-    from convtool.pictures.filtering import PictureFilter
-    from convtool.pictures.storage import Target
-
-Volume = tuple[int, ...]  # These are the frames of one channel at one time, from the first slice to the last.
+Volume = tuple[int, ...]
+"""The frames of one channel at one time, from the first slice to the last."""
+AnyProduct = TypeVar("AnyProduct", bound=Product)
 
 
 class OpenInput:
-    """Its methods may be called from several threads."""
+    """An input's decoder. Several threads may ask it for pictures, volumes and fitted products at once."""
 
     def __init__(self, recipe: Recipe, decoder: Decoder) -> None:
-        self.recipe, self.decoder = recipe, decoder
-        self._reading, self._fitting = threading.Lock(), threading.Lock()
-        self._models: dict[Volume, Model] = {}
-        self._networks: dict[Volume, list[Network]] = {}
+        self.recipe = recipe
+        self.decoder = decoder
+        self._reading = threading.Lock()
+        self._fitting = threading.Lock()
+        self._fitted: dict[Volume, Product] = {}
+
+    def form(self, frame: int) -> Form:
+        """Return the form that a frame has once it is prepared."""
+        return loading.loaded_form(self.decoder, frame, self.recipe.loading)
 
     def picture(self, frame: int, calibrated: bool = False) -> Picture:
+        """Decode a frame. Its calibration is read only if `calibrated`."""
         with self._reading:
             return loading.decode(self.decoder, frame, calibrated)
+
+    def picture_for_product(self, frame: int) -> Picture:
+        """Decode a frame as the recipe's product takes it."""
+        return self.picture(frame, calibrated=self.recipe.product.reads_as_picture)
 
     @cached_property
     def checksum(self) -> int:
         """The checksum of the file and its sidecars."""
-        stream, position = self.decoder.stream, self.decoder.stream.tell()
-        found = checksum(read_pieces(stream, 0, stream.seek(0, io.SEEK_END)))
+        stream = self.decoder.stream
+        position = stream.tell()
+        total = checksum(read_pieces(stream, 0, stream.seek(0, io.SEEK_END)))
         stream.seek(position)
         for path in self.decoder.sidecar_paths():
-            with open(path, "rb") as beside:
-                found = checksum([b"%d" % found, beside.read()])
+            with open(path, "rb") as sidecar:
+                total = checksum([b"%d" % total, sidecar.read()])
         # An output that was made without regard to a measurement's units must not pass for a finished one.
-        return checksum([b"%d in units" % found]) if self.decoder.is_measurement(0) else found
+        return checksum([b"%d in units" % total]) if self.decoder.is_measurement(0) else total
 
     def volume(self, frame: int) -> Volume | None:
-        """Give the slices with which this frame shares its threshold levels, if there are any."""
-        if not self.recipe.model.volume_nodes or self.recipe.heatmap:
+        """Return the slices with which this frame shares its threshold levels, if there are any."""
+        if not self.recipe.product.depends_on_volume:
             return None
         with self._reading:
             frames = loading.volume(self.decoder, frame)
         return frames if len(frames) > 1 else None
 
-    def model(self, frame: int, workers: Workers) -> Model:
-        """Give the recipe's model, with the levels of this frame's volume."""
-        if (volume := self.volume(frame)) is None:
-            return self.recipe.model
+    def fitted(self, product: AnyProduct, frame: int, workers: Workers) -> AnyProduct:
+        """Return the recipe's product with the threshold levels of this frame's volume, if it has one.
 
-        def slices() -> Iterator[Maps]:
-            return (loading.to_maps(self.picture(each), self.recipe.loading, workers) for each in volume)
-
+        A caller passes the product in, so that it keeps the type by which the caller knows it.
+        """
+        volume = self.volume(frame)
+        if volume is None:
+            return product
         with self._fitting:
-            if volume not in self._models:
-                self._models[volume] = self.recipe.model.for_volume(slices)
-            return self._models[volume]
-
-    def filtered(self, frame: int, picture: Picture, target: "Target", workers: Workers) -> Picture:
-        """Give what `apply` makes of this frame, whose decoded picture is passed in."""
-        applying = self._filter(picture, target)
-        if (volume := self.volume(frame)) is None:
-            return applying.result(workers)
-
-        def run(channel: int, network: Network, stage: str) -> Iterator[Maps]:
-            network = network._replace(output=stage)
-            for each in volume:
-                yield self._filter(self.picture(each), target).channel_after(network, channel, workers)[0]
-
-        with self._fitting:
-            if volume not in self._networks:
-                channels = range(picture.samples.shape[1])
-                self._networks[volume] = [
-                    fitted_to_volume(applying.network, self.recipe.model.volume_nodes, partial(run, at))
-                    for at in channels
-                ]
-        return applying.result(workers, self._networks[volume])
-
-    def _filter(self, picture: Picture, target: "Target") -> "PictureFilter":
-        from convtool.pictures.filtering import PictureFilter  # Only `apply` needs it.
-
-        return PictureFilter(self.recipe.model, picture, self.recipe.loading, target)
+            if volume not in self._fitted:
+                self._fitted[volume] = product.fitted_to(
+                    lambda: map(self.picture, volume), self.recipe.loading, workers
+                )
+            return cast(AnyProduct, self._fitted[volume])

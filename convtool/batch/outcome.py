@@ -1,7 +1,7 @@
 """What is reported of one input."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,29 +9,40 @@ from convtool.arithmetic.statistics import Statistics
 from convtool.batch.recipe import Origin
 from convtool.terms import Shape
 
+Json = dict[str, object]
+
 
 class Outcome(NamedTuple):
+    """What became of one frame, or of all the frames that went into one file."""
+
     origin: Origin
     outputs: Sequence[str] = ()
     error: str | None = None
     skipped: bool = False
     shape: Shape = ()
-    details: dict[str, Any] | None = None  # for --json
+    details: Json | None = None
+    """What `--json` reports beside the paths and the shape."""
     notes: Sequence[str] = ()
-    # For the run's one table:
+    """Lines for the user."""
     row: bytes = b""
-    values: np.ndarray | None = None  # in place of the row, where that would be far larger
-    names: Sequence[str] = ()
+    """Its line of the run's table, if that is CSV and the result is flat."""
+    values: np.ndarray | None = None
+    """Its share of any other table. As text, maps would be far larger."""
+    map_names: Sequence[str] = ()
+    """The columns of a table of maps."""
 
 
-def details_of(statistics: Statistics, names: Sequence[str] = ()) -> dict[str, Any]:
-    values = zip(statistics.low[0], statistics.mean[0], statistics.high[0], strict=True)
-    maps = [dict(zip(("min", "mean", "max"), map(plain, each), strict=True)) for each in values]
-    return {
-        "maps": [{"name": name, **each} for name, each in zip(names, maps, strict=True)] if names else maps
-    }
+def details_of(statistics: Statistics, map_names: Sequence[str] = ()) -> Json:
+    """Return what `--json` reports of the maps of one image."""
+    maps: list[Json] = [
+        {"min": json_number(low), "mean": json_number(mean), "max": json_number(high)}
+        for low, mean, high in zip(statistics.low[0], statistics.mean[0], statistics.high[0], strict=True)
+    ]
+    if map_names:
+        maps = [{"name": name, **numbers} for name, numbers in zip(map_names, maps, strict=True)]
+    return {"maps": maps}
 
 
-def plain(value: np.floating) -> float | None:
-    """The shortest number that gives the same float32. JSON has no NaN."""
+def json_number(value: np.floating) -> float | None:
+    """Return the shortest number that gives the same float32, or None for what JSON cannot hold."""
     return float(str(np.float32(value))) if np.isfinite(value) else None

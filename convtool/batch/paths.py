@@ -1,4 +1,4 @@
-"""Which file a path means, however it is spelled; and the files that no output may replace."""
+"""Tell which file a path means, however it is spelled, and keep outputs from replacing inputs."""
 
 import os
 import unicodedata
@@ -6,22 +6,21 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from convtool.batch.inputs import STANDARD_STREAM, Input, identity_of, stream_identity
+from convtool.batch.inputs import STANDARD_STREAM, STDIN, STDOUT, Input, identity_of, stream_identity
 from convtool.errors import ConvtoolError
 from convtool.files.atomic import exists_error, resolve_path
 from convtool.files.sidecars import outdated_sidecars, sidecars_of
 
-STDIN, STDOUT = 0, 1
-
 
 def real_path(path: str, real_folder: Callable[[str], str]) -> str:
-    """As `os.path.realpath`, for a batch, which can cache the work on its few folders."""
+    """Do as `os.path.realpath` does. A batch has few folders, so it passes a `real_folder` with a cache."""
     folder, name = os.path.split(path)
     path = os.path.join(real_folder(folder), name)
     return os.path.realpath(path) if os.path.islink(path) else path
 
 
 def identity_of_file(path: str) -> int:
+    """Return the identity of the file at this path, or 0 if there is none."""
     try:
         return identity_of(os.stat(path))
     except OSError:
@@ -29,7 +28,7 @@ def identity_of_file(path: str) -> int:
 
 
 def identity_at(path: str) -> int:
-    """Of the file that is there once the path's missing folders are made; 0 if there is none."""
+    """Return the identity of the file that the path will mean once its missing folders are made, or 0."""
     return 0 if "\0" in path else identity_of_file(resolve_path(path))
 
 
@@ -41,14 +40,14 @@ class ReadFiles:
         self.sources = sources
         paths = [*also_read, *(source.file.path for source in sources if source.error)]
         others = (stream_identity(STDIN) if path == STANDARD_STREAM else identity_at(path) for path in paths)
-        self.given = {*(source.identity for source in sources), *others}
+        self._named = {*(source.identity for source in sources), *others}
 
     def __contains__(self, identity: int) -> bool:
-        return identity != 0 and (identity in self.given or identity in self._sidecars)
+        return identity != 0 and (identity in self._named or identity in self._sidecars)
 
     @cached_property
     def _sidecars(self) -> set[int]:
-        """These are sought only once some output is found to exist, since that means opening every input."""
+        """The inputs' sidecars. Finding them opens every input, so it waits until some output exists."""
         paths = []
         for source in self.sources:
             with suppress(OSError):
@@ -58,11 +57,13 @@ class ReadFiles:
 
 
 def check_standard_output(inputs: ReadFiles) -> None:
+    """Refuse standard output if it is redirected to an input."""
     if stream_identity(STDOUT) in inputs:
         raise ConvtoolError("standard output is an input, which is never changed; redirect it elsewhere")
 
 
 def check_single_output(path: str, overwrite: bool, inputs: ReadFiles) -> None:
+    """Refuse an output that is an input or a folder, or that exists and may not be overwritten."""
     if identity_at(path) in inputs:
         raise ConvtoolError(f"{path} is an input, which is never replaced; name another output with -o")
     if os.path.isdir(resolve_path(path)):
@@ -72,7 +73,7 @@ def check_single_output(path: str, overwrite: bool, inputs: ReadFiles) -> None:
 
 
 def check_outdated_sidecars(path: str, overwrite: bool, inputs: ReadFiles) -> None:
-    """An earlier file's sidecars would misdescribe a new TIFF, so writing it removes them."""
+    """Refuse a new TIFF unless an earlier file's sidecars, which would misdescribe it, may be removed."""
     for sidecar in outdated_sidecars(resolve_path(path)):
         if identity_of_file(sidecar) in inputs:
             raise ConvtoolError(
@@ -85,12 +86,15 @@ def check_outdated_sidecars(path: str, overwrite: bool, inputs: ReadFiles) -> No
 
 
 def folded(path: str) -> str:
-    """Equal for any two names that some file system takes for one."""
+    """Return text that is equal for any two paths that some file system takes for one."""
     return unicodedata.normalize("NFD", path).upper().casefold()
 
 
 def are_one_name(first: str, second: str) -> bool:
-    """For real paths that fold alike. Only the file system knows, so it is tried in a scratch folder."""
+    """Tell whether two real paths that fold alike mean one file.
+
+    Only the file system knows, so the names are tried in a scratch folder.
+    """
     if first == second:
         return True
     from tempfile import TemporaryDirectory

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from convtool.batch.destination import FRAME
 from convtool.batch.inputs import STANDARD_STREAM, Input
-from convtool.batch.leftovers import Leftovers
+from convtool.batch.leftovers import LeftoverFinder
 from convtool.batch.paths import (
     ReadFiles,
     are_one_name,
@@ -20,120 +20,135 @@ from convtool.batch.paths import (
     identity_of_file,
     real_path,
 )
-from convtool.batch.recipe import TINY_FILE_BYTES, Job, Recipe, Wanted
-from convtool.channels import Form
+from convtool.batch.recipe import TINY_FILE_BYTES, Job, OutputStage, Recipe
 from convtool.errors import ConvtoolError, describe, listing
 from convtool.files.atomic import resolve_path
-from convtool.files.formats import InputFile, open_decoder
-from convtool.files.loading import count_frames, loaded_form
+from convtool.files.formats import open_decoder
+from convtool.files.loading import count_frames
 from convtool.files.stamp import is_our_output, read_stamp
 
-MOST_JOBS_A_FILE = 64  # each job opens the file anew, and walks to its first page
+MAX_JOBS_PER_FILE = 64  # Each job opens the file anew, and walks to its first page.
+CLASHES_SHOWN = 3
+
+DirectoryEntry = tuple[int, str]
+"""A file's identity and its folded path. A link to the file is another entry."""
 
 
 class Output(NamedTuple):
+    """One file that a job will write."""
+
     path: str
     job: Job
-    wanted: Wanted
+    stage: OutputStage
 
 
 class Plan(NamedTuple):
     jobs: list[Job]
     leftovers: Sequence[str] = ()
+    """Files that are named like the run's outputs, but are none of them."""
 
 
-class _Planned(NamedTuple):
+class _InputPlan(NamedTuple):
     source: Input
     jobs: list[Job]
     outputs: list[Output]
     leftovers: Sequence[str] = ()
 
 
-def plan(inputs: Iterable[Input], recipe: Recipe, frame: int | str | None, also_read: Sequence[str]) -> Plan:
+def plan(inputs: Iterable[Input], recipe: Recipe, also_read: Sequence[str]) -> Plan:
+    """Make the jobs of a run, or raise an error if an output would replace a file that it must not.
+
+    `also_read` are the paths of the files other than images that the run reads.
+    """
     sources = list(inputs)
     if recipe.destination.is_table:
         _check_table(recipe, ReadFiles(sources, also_read))
-        return Plan([job for source in sources for job in _jobs_for(source, recipe, frame)])
-    planned = []
-    for source in _without_repeats(sources, recipe):
-        jobs = _jobs_for(source, recipe, frame)
-        planned.append(_Planned(source, jobs, list(outputs_of(jobs, recipe))))
-    if recipe.destination.is_stream:
-        _check_stream(sum(len(each.outputs) for each in planned), recipe, ReadFiles(sources, also_read))
-        return Plan([job for each in planned for job in each.jobs])
+        return Plan([job for source in sources for job in _jobs_for(source, recipe)])
 
-    paths = (output.path for each in planned for output in each.outputs)
-    leftovers = Leftovers(recipe, not isinstance(frame, int), paths)
-    planned = [each._replace(leftovers=list(leftovers.of(each.jobs[0]))) for each in planned]
-    planned = _without_own_outputs(planned)
-    named = [source for source in sources if not source.scanned]
-    protected = ReadFiles(named + [each.source for each in planned], also_read)
-    existing = _check_outputs([output for each in planned for output in each.outputs], recipe, protected)
-    jobs = [job for each in planned for job in each.jobs]
+    plans = []
+    for source in _without_repeats(sources, recipe):
+        jobs = _jobs_for(source, recipe)
+        plans.append(_InputPlan(source, jobs, list(outputs_of(jobs, recipe))))
+    if recipe.destination.is_stream:
+        _check_stream(len(_all_outputs(plans)), recipe, ReadFiles(sources, also_read))
+        return Plan(_all_jobs(plans))
+
+    finder = LeftoverFinder(recipe, (output.path for output in _all_outputs(plans)))
+    plans = [each._replace(leftovers=list(finder.leftovers_of(each.jobs[0]))) for each in plans]
+    plans = _without_earlier_outputs(plans)
+    named = [source for source in sources if not source.is_scanned]
+    protected = ReadFiles(named + [each.source for each in plans], also_read)
+    existing = _check_outputs(_all_outputs(plans), recipe, protected)
+    jobs = _all_jobs(plans)
     if recipe.skip_existing:
         jobs = _with_existing(jobs, existing, recipe)
-    stale = (path for each in planned for path in each.leftovers if identity_at(path) not in protected)
-    return Plan(jobs, list(dict.fromkeys(stale)))
+    leftovers = (path for each in plans for path in each.leftovers if identity_at(path) not in protected)
+    return Plan(jobs, list(dict.fromkeys(leftovers)))
+
+
+def _all_jobs(plans: Iterable[_InputPlan]) -> list[Job]:
+    return [job for each in plans for job in each.jobs]
+
+
+def _all_outputs(plans: Iterable[_InputPlan]) -> list[Output]:
+    return [output for each in plans for output in each.outputs]
 
 
 def outputs_of(jobs: Iterable[Job], recipe: Recipe) -> Iterator[Output]:
+    """Give every file that these jobs will write."""
     for job in jobs:
-        for frame in () if job.error else job.frames:
+        if job.error:
+            continue
+        for frame in job.frames:
             form = None
-            if recipe.split:
+            if recipe.split:  # The number of files then depends on the input.
                 try:
-                    form = input_form(job.file, frame, recipe)
+                    form = recipe.input_form(job.file, frame)
                     recipe.check(form)
                 except (ConvtoolError, OSError):
-                    continue  # the job will say why
-            for wanted, paths in recipe.outputs(job, frame, form):
-                yield from (Output(path, job, wanted) for path in paths)
+                    continue  # The job will fail in the same way, and say why.
+            for stage, paths in recipe.outputs(job, frame, form):
+                yield from (Output(path, job, stage) for path in paths)
 
 
-def input_form(file: InputFile, frame: int, recipe: Recipe) -> Form:
-    """From the header alone."""
-    with open_decoder(file, recipe.gives_picture, recipe.loading.arrays) as decoder:
-        return loaded_form(decoder, frame, recipe.loading)
-
-
-def _jobs_for(source: Input, recipe: Recipe, frame: int | str | None) -> list[Job]:
-    destination = recipe.destination
+def _jobs_for(source: Input, recipe: Recipe) -> list[Job]:
+    destination, frame = recipe.destination, recipe.frame
     if destination.is_table and frame is None and source.size < TINY_FILE_BYTES and source.identity:
-        # Rows need no names, so spare opening the file twice.
-        return [Job(source.file, source.size, uncounted=True)]
-    names = ("", "") if destination.is_table else destination.root_and_extension(source)
-    job = Job(source.file, source.size, range(1), False, *names, source.error)
+        # Rows need no file names, so the frames can be counted later, and the file is opened only once.
+        return [Job(source.file, source.size, is_uncounted=True)]
+    root, extension = ("", "") if destination.is_table else destination.root_and_extension(source)
+    job = Job(source.file, source.size, root=root, extension=extension, error=source.error)
     try:
         job = job._replace(format=destination.format_for(source))
     except ConvtoolError as error:
         return [job._replace(error=job.error or str(error))]
     if isinstance(frame, int):
-        numbered = destination.is_folder or destination.is_table
-        return [job._replace(frames=range(frame, frame + 1), numbered=numbered)]
+        is_numbered = destination.is_folder or destination.is_table
+        return [job._replace(frames=range(frame, frame + 1), is_numbered=is_numbered)]
     try:
         if job.error or not (frame == "all" or source.file.may_be_stack()):
             return [job]
         with open_decoder(source.file, arrays=recipe.loading.arrays) as decoder:
-            frames = range(count_frames(decoder))
+            frame_count = count_frames(decoder)
     except (ConvtoolError, OSError) as error:
         return [job._replace(error=describe(error))]
-    if len(frames) > 1 and job.format == "tif" and FRAME not in job.root:
-        return [job._replace(is_whole=True)]
+    return _jobs_for_frames(job, frame_count, recipe)
+
+
+def _jobs_for_frames(job: Job, frame_count: int, recipe: Recipe) -> list[Job]:
+    """Share all the frames of a job's input among one or more jobs."""
+    if frame_count > 1 and job.format == "tif" and FRAME not in job.root:
+        return [job._replace(is_whole_file=True)]
     # Each job would measure a volume's threshold levels anew, so such a file is one job.
-    step = (
-        len(frames)
-        if recipe.model.volume_nodes and not recipe.heatmap
-        else math.ceil(len(frames) / MOST_JOBS_A_FILE)
-    )
-    size = source.size * step // len(frames)
-    return [
-        job._replace(size=size, frames=frames[first : first + step], numbered=len(frames) > 1)
-        for first in frames[::step]
-    ]
+    max_jobs = 1 if recipe.product.depends_on_volume else MAX_JOBS_PER_FILE
+    frames_per_job = math.ceil(frame_count / max_jobs)
+    job = job._replace(size=job.size * frames_per_job // frame_count, is_numbered=frame_count > 1)
+    frames = range(frame_count)
+    return [job._replace(frames=frames[first : first + frames_per_job]) for first in frames[::frames_per_job]]
 
 
 def _without_repeats(sources: list[Input], recipe: Recipe) -> Iterator[Input]:
-    """A file that was named twice, for the same output, is one job."""
+    """Give a file only once, if it was named twice for the same output."""
     seen = set()
     for source in sources:
         key = source.identity, recipe.destination.root_and_extension(source)
@@ -142,34 +157,37 @@ def _without_repeats(sources: list[Input], recipe: Recipe) -> Iterator[Input]:
         seen.add(key)
 
 
-def _without_own_outputs(planned: list[_Planned]) -> list[_Planned]:
-    """A scan passes over what an earlier run provably wrote, so that a second run finds the same inputs."""
-    scanned = {each.source.identity for each in planned if each.source.scanned}
+def _without_earlier_outputs(plans: list[_InputPlan]) -> list[_InputPlan]:
+    """Drop the scanned files that an earlier run provably wrote, so that each run finds the same inputs."""
+    scanned = {each.source.identity for each in plans if each.source.is_scanned}
     if not scanned:
-        return planned
+        return plans
     real_folder = cache(os.path.realpath)
 
-    def entry(path: str) -> str:
-        """Links to a file are other entries, and so remain inputs."""
+    def entry(identity: int, path: str) -> DirectoryEntry:
         folder, name = os.path.split(path)
-        return folded(os.path.join(real_folder(folder), name))
+        return identity, folded(os.path.join(real_folder(folder), name))
 
-    def targets(each: _Planned) -> set[tuple[int, str]]:
-        """The scanned files that are named as this input's outputs are."""
-        paths = [*(output.path for output in each.outputs), *each.leftovers]
-        found = ((identity_of_file(real_path(path, real_folder)), path) for path in paths)
-        return {(identity, entry(path)) for identity, path in found if identity in scanned}
+    def scanned_outputs(input_plan: _InputPlan) -> set[DirectoryEntry]:
+        """Return the scanned files that are named as this input's outputs are."""
+        paths = [*(output.path for output in input_plan.outputs), *input_plan.leftovers]
+        identities = ((identity_of_file(real_path(path, real_folder)), path) for path in paths)
+        return {entry(identity, path) for identity, path in identities if identity in scanned}
 
-    hits = [targets(each) for each in planned]
-    if not (targeted := set[tuple[int, str]]().union(*hits)):
-        return planned
-    keys = [(each.source.identity, entry(each.source.file.path)) for each in planned]
-    # An output has no outputs of its own, so only the targets of the other inputs are passed over.
-    remade = {hit for key, some in zip(keys, hits, strict=True) if key not in targeted for hit in some}
+    outputs_by_input = [scanned_outputs(each) for each in plans]
+    named_as_outputs = {output for outputs in outputs_by_input for output in outputs}
+    if not named_as_outputs:
+        return plans
+    input_entries = [entry(each.source.identity, each.source.file.path) for each in plans]
+    # An output has no outputs of its own, so only those of the other inputs are dropped.
+    droppable: set[DirectoryEntry] = set()
+    for input_entry, outputs in zip(input_entries, outputs_by_input, strict=True):
+        if input_entry not in named_as_outputs:
+            droppable |= outputs
     return [
         each
-        for each, key in zip(planned, keys, strict=True)
-        if not (each.source.scanned and key in remade and is_our_output(each.source.file.path))
+        for each, input_entry in zip(plans, input_entries, strict=True)
+        if not (each.source.is_scanned and input_entry in droppable and is_our_output(each.source.file.path))
     ]
 
 
@@ -185,58 +203,71 @@ def _check_table(recipe: Recipe, inputs: ReadFiles) -> None:
         check_single_output(path, recipe.overwrite, inputs)
 
 
-def _check_stream(results: int, recipe: Recipe, inputs: ReadFiles) -> None:
-    if results > 1 or (results and (recipe.split or len(recipe.wanted) > 1)):
+def _check_stream(output_count: int, recipe: Recipe, inputs: ReadFiles) -> None:
+    if output_count > 1 or (output_count and (recipe.split or len(recipe.stages) > 1)):
         raise ConvtoolError(
-            f"-o {recipe.destination.path} takes one result, not {results}; name a folder, or one --frame"
+            f"-o {recipe.destination.path} takes one result, not {output_count}; "
+            "name a folder, or one --frame"
         )
     if recipe.destination.path == STANDARD_STREAM:
         check_standard_output(inputs)
 
 
 def _check_outputs(outputs: list[Output], recipe: Recipe, inputs: ReadFiles) -> list[Output]:
-    """Returns those that exist."""
+    """Refuse outputs that would replace an input, one another or an earlier file. Return those that exist."""
     real_folder = cache(os.path.realpath)
-    owners: dict[str, list[tuple[str, str]]] = {}  # by folded name: the real paths, and their inputs
-    shared: dict[str, list[str]] = {}
+    claimed: dict[str, list[tuple[str, str]]] = {}  # For each folded name, the real paths and their inputs.
+    clashes: dict[str, list[str]] = {}  # For each path that several inputs would write, those inputs.
     existing = []
     for output in outputs:
-        path, owner = output.path, output.job.file.path
+        path, input_path = output.path, output.job.file.path
         real = real_path(path, real_folder)
-        alike = owners.setdefault(folded(real), [])
-        if rival := next((name for other, name in alike if are_one_name(other, real)), None):
-            shared.setdefault(path, [rival]).append(owner)
+        alike = claimed.setdefault(folded(real), [])
+        if rival := next((other_input for other, other_input in alike if are_one_name(other, real)), None):
+            clashes.setdefault(path, [rival]).append(input_path)
         else:
-            alike.append((real, owner))
-        if exists := os.path.exists(real):
-            check_single_output(path, True, inputs)
+            alike.append((real, input_path))
+        exists = os.path.exists(real)
+        if exists:
+            check_single_output(path, overwrite=True, inputs=inputs)  # All that exist are named below.
             existing.append(output)
-        if output.wanted.format == "tif" and (recipe.overwrite or not exists):
+        if output.stage.format == "tif" and (recipe.overwrite or not exists):
             check_outdated_sidecars(path, recipe.overwrite, inputs)
-    if shared:
-        clashes = [f"{listing(names)} would all write {path}" for path, names in list(shared.items())[:3]]
-        more = f" (and {len(shared) - 3:,} more such)" * (len(shared) > 3)
-        raise ConvtoolError(
-            f"{'; '.join(clashes)}{more}; give each its own name with -o FOLDER/, -r, "
-            "or {parent} and {ext} in a template"
-        )
+    if clashes:
+        raise _clash_error(clashes)
     if existing and not (recipe.overwrite or recipe.skip_existing):
-        verb, them = ("exists", "it") if len(existing) == 1 else ("exist", "them")
-        raise ConvtoolError(
-            f"{listing([output.path for output in existing])} already {verb}; "
-            f"pass --overwrite to replace {them}, or --skip-existing"
-        )
+        raise _existing_error([output.path for output in existing])
     return existing
 
 
+def _clash_error(clashes: dict[str, list[str]]) -> ConvtoolError:
+    shown = list(clashes.items())[:CLASHES_SHOWN]
+    text = "; ".join(f"{listing(inputs)} would all write {path}" for path, inputs in shown)
+    if len(clashes) > len(shown):
+        text += f" (and {len(clashes) - len(shown):,} more such)"
+    return ConvtoolError(
+        f"{text}; give each its own name with -o FOLDER/, -r, or {{parent}} and {{ext}} in a template"
+    )
+
+
+def _existing_error(paths: list[str]) -> ConvtoolError:
+    verb, pronoun = ("exists", "it") if len(paths) == 1 else ("exist", "them")
+    return ConvtoolError(
+        f"{listing(paths)} already {verb}; pass --overwrite to replace {pronoun}, or --skip-existing"
+    )
+
+
 def _with_existing(jobs: list[Job], existing: list[Output], recipe: Recipe) -> list[Job]:
-    """Another recipe stops the run, which would mix the two. The jobs make the slower checks."""
-    found: dict[Job, set[str]] = {}
-    for path, job, wanted in existing:
+    """Tell each job which of its outputs exist. The jobs themselves make the slower checks of them.
+
+    An output of another recipe stops the run at once, since the folder would end up with a mix of the two.
+    """
+    paths_by_job: dict[Job, set[str]] = {}
+    for path, job, stage in existing:
         stamp = read_stamp(resolve_path(path), verify=False)
-        if stamp and stamp.recipe != recipe.stamp(wanted, 0).recipe:
+        if stamp and stamp.recipe != recipe.stamp(stage, fingerprint=0).recipe:
             raise ConvtoolError(
                 f"{path} was made by another recipe; pass --overwrite, or name another folder"
             )
-        found.setdefault(job, set()).add(path)
-    return [job._replace(existing=frozenset(found.get(job, ()))) for job in jobs]
+        paths_by_job.setdefault(job, set()).add(path)
+    return [job._replace(existing=frozenset(paths_by_job.get(job, ()))) for job in jobs]

@@ -5,28 +5,33 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from convtool.batch.destination import FRAME, Destination
+from convtool.batch.product import Product
 from convtool.channels import Form
 from convtool.drawing.choosing import file_numbers
 from convtool.drawing.style import Style
-from convtool.engine.maps import STRIP_BYTES, Maps
-from convtool.engine.result import Result
-from convtool.files.encoders.table import Ranking
-from convtool.files.formats import InputFile
+from convtool.files.formats import InputFile, open_decoder
+from convtool.files.loading import loaded_form
+from convtool.files.picture import Decoder
 from convtool.files.preparing import Loading
 from convtool.files.stamp import Stamp, checksum
-from convtool.network.model import Model
+from convtool.network.network import Network
 
 if TYPE_CHECKING:
-    from convtool.network.heatmap import HeatmapRequest
+    from convtool.files.encoders.table import Ranking
 
-TINY_FILE_BYTES = 16_000
-# The first changes no output, and the others follow from the model, which the recipe names.
+TINY_FILE_BYTES = 16_000  # Below this size, a file costs more to handle than to compute.
+MAX_SUFFIX_LENGTH = 80
+# A grid does not record these fields of `Loading`. The first changes no output, and the others follow from
+# the model, which the recipe names.
 UNRECORDED = ("max_megapixels", "zero_to_one", "arrays")
 
 
 class Origin(NamedTuple):
+    """The file or frame that a result was made from, as reports name it."""
+
     path: str
-    frame: int | None = None  # where a file gives several
+    frame: int | None = None
+    """It is given only where the file yields several results."""
 
     def __str__(self) -> str:
         return self.path if self.frame is None else f"{self.path}#{self.frame}"
@@ -37,22 +42,31 @@ class Job(NamedTuple):
 
     file: InputFile
     size: int = 0
+    """About how many bytes of the file they take."""
     frames: range = range(1)
-    numbered: bool = False
     root: str = ""
+    """The path of its outputs, up to the suffixes for the frame, the stage and the map."""
     extension: str = ""
-    error: str | None = None  # found while planning
-    uncounted: bool = False  # if the file proves to be a stack, the job is all its frames
-    format: str = ""  # of its outputs
-    is_whole: bool = False  # every frame of the input goes into one file
-    existing: frozenset[str] = frozenset()  # the outputs that --skip-existing found, to be checked and kept
+    format: str = ""
+    """The format of its outputs."""
+    error: str | None = None
+    """Why it cannot run, if planning has already shown that."""
+    is_numbered: bool = False
+    """Whether names and reports give the frame's number."""
+    is_uncounted: bool = False
+    """Whether planning left the file unopened. If it proves to be a stack, the job is all its frames."""
+    is_whole_file: bool = False
+    """Whether every frame of the input goes into one file."""
+    existing: frozenset[str] = frozenset()
+    """The outputs that `--skip-existing` found, which are to be checked and kept."""
 
     def origin(self, frame: int) -> Origin:
-        return Origin(self.file.path, frame if self.numbered else None)
+        """Return what reports call one of its frames."""
+        return Origin(self.file.path, frame if self.is_numbered else None)
 
 
-class Wanted(NamedTuple):
-    """One stage to write."""
+class OutputStage(NamedTuple):
+    """One stage of the model that is written, with what it adds to a file's name."""
 
     name: str
     suffix: str
@@ -60,123 +74,130 @@ class Wanted(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    model: Model
+    """What a run makes of each input, and where that goes. Workers on a cluster get it by pickle."""
+
+    product: Product
     loading: Loading
     style: Style
     destination: Destination
-    wanted: Sequence[Wanted]
+    stages: Sequence[OutputStage]
+    frame: int | str | None = None
+    """The number of one frame, or "all". None takes all of a stack, and the first of an animation."""
     split: bool = False
+    """Whether each map gets a file of its own."""
     figure: bool = False
-    only: tuple[str, ...] = ()  # the stages that a figure is to show, in place of all
-    ranking: Ranking | None = None
-    keep_metadata: bool = False
-    statistics: bool = False
+    figure_stages: tuple[str, ...] = ()
+    """The stages that a figure shows. By default it shows all."""
+    ranking: "Ranking | None" = None
+    reports_statistics: bool = False
     overwrite: bool = False
     skip_existing: bool = False
-    folder: str = ""  # that relative paths start from, on a worker with another one
-    heatmap: "HeatmapRequest | None" = None
-
-    @property
-    def gives_picture(self) -> bool:
-        return self.destination.command == "apply"
+    folder: str = ""
+    """The folder that relative paths start from, on a worker whose own is another."""
 
     @property
     def shows_stages(self) -> bool:
+        """Whether one figure or page shows all the stages that lead to the last."""
         return self.figure or self.destination.format == "html"
 
-    def check(self, form: Form) -> int:
-        """That such an input fits. Returns about how many bytes the work needs beside the decoded input."""
-        if self.gives_picture:
-            from convtool.pictures.filtering import (
-                network_for,  # Only `apply` needs these.
-                one_channel,  # Only `apply` needs these.
-            )
+    def splits(self, stage: OutputStage) -> bool:
+        """Tell whether each map of this stage gets a file of its own."""
+        return self.split and stage.format != "csv"
 
-            network_for(self.model, form)
-            return self.model.largest_stage_bytes(one_channel(form))
-        if self.heatmap:
-            from convtool.network.heatmap import check_heatmap
+    def open(self, file: InputFile) -> Decoder:
+        """Open an input as the product reads it."""
+        return open_decoder(file, self.product.reads_as_picture, self.loading.arrays)
 
-            check_heatmap(self.model, form, self.heatmap)
-            return max(self.model.largest_stage_bytes(form), STRIP_BYTES)
-        for wanted in self.wanted if self.style.maps and not self.shows_stages else ():
-            file_numbers(self.model.stages(form, wanted.name)[-1].shape, self.style.maps)
-        return self.model.largest_stage_bytes(form)
+    def input_form(self, file: InputFile, frame: int) -> Form:
+        """Return the form that a frame will have once it is prepared, from the file's header."""
+        with self.open(file) as decoder:
+            return loaded_form(decoder, frame, self.loading)
 
-    def results(self, source: Maps, names: Sequence[str]) -> Iterator[Result]:
-        if self.heatmap:
-            from convtool.network.heatmap import heatmaps
+    def check(self, form: Form) -> None:
+        """Raise an error unless such an input fits the product, and gives the maps that `--maps` names."""
+        self.product.check(form)
+        if self.style.maps and not self.shows_stages:
+            for stage in self.stages:
+                self._map_numbers(stage, form)
 
-            return iter([heatmaps(self.model, source, self.heatmap)])
-        return self.model.results(source, names)
-
-    def remark_on(self, result: Result) -> str | None:
-        if self.heatmap:
-            from convtool.network.heatmap import note_if_empty
-
-            return note_if_empty(result)
-        return None
+    def _map_numbers(self, stage: OutputStage, form: Form) -> Sequence[int]:
+        shape = self.product.model.stages(form, stage.name)[-1].shape
+        return file_numbers(shape, self.style.maps)
 
     def text(self, stage: str) -> str:
-        """What a grid records. An option that changes an output must show here, or in `stamp`."""
-        options = [
-            f"{key}={value}".replace(" ", "")
-            for values in (self.loading, self.style)
-            for key, value in values._asdict().items()
-            if value != values._field_defaults[key] and key not in UNRECORDED
-        ]
-        layer = [f"layer={stage}"] * (stage != self.model.network.output)
-        layer += [self.heatmap.recipe] if self.heatmap else []
-        return " ".join(filter(None, [self.model.recipe, *layer, *options, "split" * self.split]))
+        """Return what a grid records. An option that changes an output must show here, or in `stamp`."""
+        words = [self.product.recipe]
+        if stage != self.product.model.network.output:
+            words.append(f"layer={stage}")
+        for settings in (self.loading, self.style):
+            words += [
+                f"{key}={value}".replace(" ", "")
+                for key, value in settings._asdict().items()
+                if value != settings._field_defaults[key] and key not in UNRECORDED
+            ]
+        if self.split:
+            words.append("split")
+        return " ".join(filter(None, words))
 
-    def stamp(self, wanted: Wanted, source: int, index: int = 0) -> Stamp:
-        """For the `index`th file of a stage, from an input with the fingerprint `source`."""
-        made_by = ascii(
-            (
-                self.text(wanted.name),
-                wanted.format,
-                self.figure,
-                self.only,
-                self.ranking,
-                self.gives_picture,
-                self.keep_metadata,
-                *self.model.labels,  # Figures and pages show them.
-            )
+    def stamp(self, stage: OutputStage, fingerprint: int, index: int = 0) -> Stamp:
+        """Return the stamp of a stage's file of this index, for an input with this fingerprint."""
+        # Any change to this tuple or to its repr would stop `--skip-existing` from resuming an earlier run.
+        settings = (
+            self.text(stage.name),
+            stage.format,
+            self.figure,
+            self.figure_stages,
+            self.ranking,
+            *self.product.stamp_fields,
+            *self.product.model.labels,  # Figures and pages show them.
         )
-        return Stamp(checksum([made_by.encode()]) % 2**32, checksum([b"%d %d" % (source, index)]))
+        return Stamp(
+            recipe=checksum([ascii(settings).encode()]) % 2**32,
+            source=checksum([b"%d %d" % (fingerprint, index)]),
+        )
 
-    def outputs(self, job: Job, frame: int, form: Form | None) -> Iterator[tuple[Wanted, list[str]]]:
-        """The paths of each stage. Only --split needs the input's form."""
-        root = job.root if FRAME in job.root or not job.numbered else f"{job.root}_f{FRAME}"
+    def outputs(self, job: Job, frame: int, form: Form | None) -> Iterator[tuple[OutputStage, list[str]]]:
+        """Give each stage, in the job's format, with its paths. Only `--split` needs the input's form."""
+        root = job.root
+        if job.is_numbered and FRAME not in root:
+            root += f"_f{FRAME}"
         root = root.replace(FRAME, f"{frame:03}")
-        for wanted in self.wanted:
-            extension = job.extension if wanted.format == self.destination.format else f".{wanted.format}"
-            if wanted.format == self.destination.format:
-                wanted = wanted._replace(format=job.format)
-            suffixes = [""]
-            if self.split and form is not None and wanted.format != "csv":
-                stage = self.model.stages(form, wanted.name)[-1]
-                suffixes = [f"_m{index:03}" for index in file_numbers(stage.shape, self.style.maps)]
-            yield wanted, [f"{root}{wanted.suffix}{suffix}{extension}" for suffix in suffixes]
+        for stage in self.stages:
+            if stage.format == self.destination.format:
+                stage = stage._replace(format=job.format)
+                extension = job.extension
+            else:
+                extension = f".{stage.format}"
+            map_suffixes = [""]
+            if form is not None and self.splits(stage):
+                map_suffixes = [f"_m{number:03}" for number in self._map_numbers(stage, form)]
+            yield stage, [f"{root}{stage.suffix}{suffix}{extension}" for suffix in map_suffixes]
 
 
 def choose_stages(
-    model: Model, layers: Sequence[str], destination: Destination, as_one: bool
-) -> list[Wanted]:
-    """`layers` are in the model's order. With `as_one`, a single file shows everything up to the last."""
-    if not layers or (as_one and len(layers) > 1):
-        return [Wanted(layers[-1] if layers else model.network.output, "", destination.format)]
-    if len(layers) == 1:
-        return [Wanted(layers[0], f"_{_file_safe(layers[0])}" * destination.is_folder, destination.format)]
-    wanted: dict[str, Wanted] = {}
-    for name in layers:
-        suffix = f"_{_file_safe(name)}"
-        while suffix.lower() in wanted:
+    network: Network, names: Sequence[str], destination: Destination, in_one_file: bool
+) -> list[OutputStage]:
+    """Give each stage that `--layer` names its suffix and format. `names` are in the network's order.
+
+    With `in_one_file`, a single figure or page shows everything up to the last of them.
+    """
+    if not names:
+        return [OutputStage(network.output, "", destination.format)]
+    if len(names) == 1:
+        suffix = _suffix_for(names[0]) if destination.is_folder else ""
+        return [OutputStage(names[0], suffix, destination.format)]
+    if in_one_file:
+        return [OutputStage(names[-1], "", destination.format)]
+    stages: dict[str, OutputStage] = {}  # The keys are in lower case, since a file system may ignore case.
+    for name in names:
+        suffix = _suffix_for(name)
+        while suffix.lower() in stages:
             suffix += "_"
-        as_row = model.network.is_flat(name) and not destination.chosen
-        wanted[suffix.lower()] = Wanted(name, suffix, "csv" if as_row else destination.format)
-    return list(wanted.values())
+        is_row = network.is_flat(name) and not destination.is_format_chosen
+        stages[suffix.lower()] = OutputStage(name, suffix, "csv" if is_row else destination.format)
+    return list(stages.values())
 
 
-def _file_safe(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name).strip("_")[-80:]
+def _suffix_for(stage_name: str) -> str:
+    safe_name = re.sub(r"[^\w.-]+", "_", stage_name).strip("_")
+    return "_" + safe_name[-MAX_SUFFIX_LENGTH:]

@@ -1,76 +1,105 @@
-"""From parsed options to the values that the engine takes."""
+"""Turn the records of options into the values that the rest of convtool takes."""
 
 from convtool.banks.choice import BankChoice
-from convtool.cli.messages import complain
-from convtool.cli.options import Options
+from convtool.cli.options import (
+    BankOptions,
+    DrawingOptions,
+    LaterLayerOptions,
+    LoadingOptions,
+    SlidingOptions,
+)
 from convtool.drawing.style import Style, palette
 from convtool.errors import about
 from convtool.files.preparing import Loading
-from convtool.layers.sliding import Sliding
 from convtool.network.model import Model
 from convtool.network.node import described
 from convtool.network.weight_choices import ConvolutionChoice
-
-BANK_OPTIONS = ("kernels", "filters", "size", "key", "bias", "unit_sum", "correlate")
-
-
-def _given(options: Options, *keys: str) -> Options:
-    return {key: options[key] for key in keys if options.get(key) is not None}
+from convtool.terms import DEFAULT_QUALITY
 
 
-def loading_of(options: Options, model: Model) -> Loading:
-    given = {key: value for key, value in _given(options, *Loading._fields).items() if value is not False}
-    return model.adapt(Loading(**given))._replace(**given)
+def loading_for(model: Model, options: LoadingOptions) -> Loading:
+    """Return how pictures are prepared: as the options say, and otherwise as the model needs."""
+    adapted = model.adapt(_overridden(Loading(), options))
+    # The model cannot tell a default from an option that asks for the same, such as `--fit stretch`.
+    return _overridden(adapted, options)
 
 
-def style_of(options: Options) -> Style:
-    style = Style(**_given(options, *Style._fields))
-    if style.cmap in ("gray", "grey"):
-        return style._replace(cmap=None)
-    if style.cmap is not None:
+def _overridden(loading: Loading, options: LoadingOptions) -> Loading:
+    return loading._replace(
+        divide_by=options.divide_by or loading.divide_by,
+        nodata=loading.nodata if options.nodata is None else options.nodata,
+        max_megapixels=options.max_megapixels or loading.max_megapixels,
+        gray=options.gray or loading.gray,
+        alpha=options.alpha or loading.alpha,
+        invert=options.invert or loading.invert,
+        resize=options.resize or loading.resize,
+        fit=options.fit or loading.fit,
+        resample=options.resample or loading.resample,
+        bgr=options.bgr or loading.bgr,
+        normalize=options.normalize or loading.normalize,
+    )
+
+
+def style_of(drawing: DrawingOptions, quality: int | None) -> Style:
+    """Return how maps are drawn, and check the name of the colour map."""
+    cmap = None if drawing.cmap in ("gray", "grey") else drawing.cmap
+    if cmap is not None:
         with about("--cmap"):
-            palette(style.cmap)
-    return style
+            palette(cmap)
+    return Style(
+        scale=drawing.scale,
+        columns=drawing.columns,
+        gap=drawing.gap,
+        cmap=cmap,
+        tile_size=drawing.tile_size,
+        maps=drawing.maps,
+        overlay=drawing.overlay,
+        quality=quality or DEFAULT_QUALITY,
+    )
 
 
-def bank_of(options: Options) -> BankChoice:
-    return BankChoice(**_given(options, *BANK_OPTIONS))
+def bank_choice(bank: BankOptions) -> BankChoice:
+    """Check the options of a bank, and read any kernels that they supply."""
+    return BankChoice(
+        kernels=bank.kernels,
+        filters=bank.filters,
+        size=bank.size,
+        key=bank.key,
+        bias=bank.bias,
+        unit_sum=bank.unit_sum,
+        correlate=bank.correlate,
+    )
 
 
-def filter_network(options: Options) -> Model:
-    steps = [described("conv", **_given(options, *BANK_OPTIONS, *Sliding._fields))]
-    assert isinstance(steps[0].layer, ConvolutionChoice)
-    if (activation := options["activation"] or steps[0].layer.bank.activation) != "none":
-        steps.append(described(activation))
-    if options.get("combine") is not None:
-        steps.append(described("combine", **options["combine"]))
-    if options.get("threshold") is not None or options.get("binary"):
-        steps.append(
-            described(
-                "threshold", at=options["threshold"], binary=options["binary"], per_page=options["per_page"]
-            )
-        )
-    if options.get("pool") is not None:
-        steps.append(described("pool", size=options["pool"]))
-    return Model.of(steps, options["seed"])
-
-
-def model_of(options: Options) -> tuple[Model, list[str]]:
-    """From --net or --model, with the files that it reads."""
-    # `filter` needs none of these.
-    from convtool.network.choice import choose_model
-    from convtool.network.labels import read_labels
-    from convtool.network.text import read_nodes
-
-    sources = options["net"], options.get("model"), options["weights"]
-    model = choose_model(*sources, options["seed"], options.get("resize"), complain)
-    files = model.files
-    if (then := options.get("then")) is not None:
-        stages = model.network.resolve(options["layers"]) or [model.network.output]
-        with about("--then"):
-            nodes, more = read_nodes(then)
-            model, outputs = model.followed_by(nodes, stages, options["seed"])
-        options["outputs"], files = outputs if options["layers"] else [], files + more
-    if (path := options.get("labels")) is not None:
-        model, files = model.with_labels(read_labels(path)), [*files, path]
-    return model, files
+def convolution_model(
+    bank: BankOptions, sliding: SlidingOptions, later: LaterLayerOptions, seed: int
+) -> Model:
+    """Return the model of one convolution and the layers that the options put after it."""
+    convolution = described(
+        "conv",
+        kernels=bank.kernels,
+        filters=bank.filters,
+        size=bank.size,
+        key=bank.key,
+        bias=bank.bias,
+        unit_sum=bank.unit_sum,
+        correlate=bank.correlate,
+        per_channel=sliding.per_channel,
+        mode=sliding.mode,
+        stride=sliding.stride,
+        dilation=sliding.dilation,
+        padding=sliding.padding,
+        border=sliding.border,
+    )
+    assert isinstance(convolution.layer, ConvolutionChoice)
+    nodes = [convolution]
+    activation = bank.activation or convolution.layer.bank.activation
+    if activation != "none":
+        nodes.append(described(activation))
+    if later.combine is not None:
+        nodes.append(described("combine", **later.combine))
+    if later.threshold is not None or later.binary:
+        nodes.append(described("threshold", at=later.threshold, binary=later.binary, per_page=later.per_page))
+    if later.pool is not None:
+        nodes.append(described("pool", size=later.pool))
+    return Model.of(nodes, seed, files=bank.kernels)

@@ -1,4 +1,4 @@
-"""The command tree, and errors as one line each."""
+"""Find and run a command, and report any error as one line and an exit status."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from convtool.cli.messages import BAD_USAGE, FAILED, InputFailed, complain
 from convtool.errors import ConvtoolError, describe, unknown
 from convtool.terms import RELEASE
 
-COMPLETION = "_CONVTOOL_COMPLETE"
+COMPLETION_VARIABLE = "_CONVTOOL_COMPLETE"
 NAMES = [
     "filter",
     "apply",
@@ -29,14 +29,14 @@ NAMES = [
 
 
 class Commands(click.Group):
-    """Each is imported when it is asked for, so that none slows the start of another."""
+    """Imports each command only when it is asked for, so that none slows the start of another."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return NAMES
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in NAMES:
-            if ctx.resilient_parsing:  # as in completion
+            if ctx.resilient_parsing:  # Completion must not raise errors.
                 return None
             raise unknown("command", cmd_name, NAMES)
         command: click.Command = import_module(f"convtool.cli.{cmd_name}").command
@@ -58,7 +58,7 @@ def convtool() -> None:
 
 
 def expand_wildcards(arguments: list[str]) -> list[str]:
-    """What a Unix shell would have done. Only `*` and `?` count: `[1,2]` is a kernel, or part of a name."""
+    """Expand arguments as a Unix shell would. Only `*` and `?` count, since `[1,2]` may be a kernel."""
     from glob import glob
 
     expanded = []
@@ -70,12 +70,15 @@ def expand_wildcards(arguments: list[str]) -> list[str]:
 
 
 def run_command(arguments: list[str]) -> int:
-    """The exit status. It stands in for click's `main`, which would turn a closed pipe into status 1."""
+    """Run a command line, and return its exit status.
+
+    This stands in for click's `main`, which would turn a closed pipe into status 1.
+    """
     try:
-        if instruction := os.environ.get(COMPLETION):
+        if instruction := os.environ.get(COMPLETION_VARIABLE):
             from click.shell_completion import shell_complete
 
-            return shell_complete(convtool, {}, "convtool", COMPLETION, instruction)
+            return shell_complete(convtool, {}, "convtool", COMPLETION_VARIABLE, instruction)
         if sys.platform == "win32":
             arguments = expand_wildcards(arguments)
         with convtool.make_context("convtool", arguments) as context:

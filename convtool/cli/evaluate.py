@@ -1,11 +1,17 @@
+"""The `evaluate` command, which judges a model on labelled data."""
+
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from convtool.cli import labelled, options
+from convtool.cli import labelled, model_source, options
+from convtool.cli.declaring import PATH, flag
 from convtool.cli.help import GroupedHelp
+from convtool.cli.labelled import DataOptions
 from convtool.cli.messages import as_failure, printable
+from convtool.cli.model_source import ModelSource, load_model
+from convtool.cli.options import LoadingOptions
 from convtool.errors import listing
 from convtool.terms import DEFAULT_SEED, FIGURE_FORMATS
 
@@ -15,23 +21,32 @@ if TYPE_CHECKING:
 
 @click.command("evaluate", cls=GroupedHelp)
 @labelled.data
-@options.model
-@options.network
-@options.labels
+@model_source.model
+@model_source.network
+@model_source.labels
 @click.option(
     "--figure",
-    type=options.PATH,
+    type=PATH,
     metavar="FILE",
     help="Draw the confusion matrix and the worst mistakes: .png, .svg or .pdf.",
 )
 @options.loading
 @options.overwrite
 @options.jobs
-@options.flag(
+@flag(
     "--json",
+    "as_json",
     help="Print one JSON object: accuracy, count, classes, confusion; with --masks, iou and mean_iou.",
 )
-def command(**given: Any) -> None:
+def command(
+    data: DataOptions,
+    source: ModelSource,
+    figure: str | None,
+    loading: LoadingOptions,
+    overwrite: bool,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
     """Measure how often a model is right.
 
     DATA is a folder with a subfolder for each class, or an .npz with x_test and y_test.
@@ -41,7 +56,6 @@ def command(**given: Any) -> None:
       convtool evaluate digits/ --model digits.safetensors --figure mistakes.png
       convtool evaluate cells.tif --masks labels.png --model tissue.safetensors
     """
-    from convtool.cli.building import model_of
     from convtool.drawing.figures.confusion import write_confusion
     from convtool.engine.session import arithmetic
     from convtool.files.atomic import atomic_write
@@ -49,47 +63,61 @@ def command(**given: Any) -> None:
     from convtool.training.mask_files import MaskedImages
     from convtool.training.pixel_evaluation import evaluate_pixels
 
-    kind = labelled.figure_format(given["figure"], FIGURE_FORMATS)
-    model, files = model_of(given | {"seed": DEFAULT_SEED})
-    reading, workers = labelled.begin(given, model)
-    data = labelled.open_inputs(given, reading, None)
-    labelled.check_outputs([given["figure"]], given["overwrite"], data.inputs, [*files, *given["inputs"]])
+    figure_format = labelled.figure_format(figure, FIGURE_FORMATS)
+    model = load_model(source, DEFAULT_SEED, loading.resize)
+    workers = labelled.start_workers(jobs)
+    reading = labelled.reading_for(model, loading)
+    dataset = labelled.open_dataset(data, reading)
+    labelled.check_outputs([figure], overwrite, dataset.inputs, [*model.files, *data.inputs])
     with arithmetic():
-        found = (
-            evaluate_pixels(model, data, given["unmarked"], workers)
-            if isinstance(data, MaskedImages)
-            else evaluate_classes(model, data, reading, workers)
-        )
-    title = f"accuracy {found.accuracy:.2%}: {found.confusion.trace():,} of {found.total:,}"
-    has_masks = isinstance(data, MaskedImages)
-    if has_masks:
-        title += f"; mean IoU {found.mean_iou:.3f}"
-    if given["figure"]:
-        with as_failure(), atomic_write(given["figure"], given["overwrite"]) as out:
-            write_confusion(out, kind, title, *found)
-    if given["json"]:
-        facts = {"accuracy": found.accuracy, "count": found.total, "classes": found.classes}
-        overlaps = {"iou": found.iou, "mean_iou": found.mean_iou} if has_masks else {}
-        click.echo(json.dumps(facts | {"confusion": found.confusion.tolist()} | overlaps))
+        if isinstance(dataset, MaskedImages):
+            evaluation = evaluate_pixels(model, dataset, data.unmarked, workers)
+        else:
+            evaluation = evaluate_classes(model, dataset, reading, workers)
+
+    with_iou = isinstance(dataset, MaskedImages)
+    title = f"accuracy {evaluation.accuracy:.2%}: {evaluation.confusion.trace():,} of {evaluation.total:,}"
+    if with_iou:
+        title += f"; mean IoU {evaluation.mean_iou:.3f}"
+    if figure:
+        with as_failure(), atomic_write(figure, overwrite) as out:
+            write_confusion(out, figure_format, title, *evaluation)
+    if as_json:
+        click.echo(json.dumps(_json_record(evaluation, with_iou)))
     else:
-        click.echo("\n".join([title, *_by_class(found, has_masks)]))
+        click.echo("\n".join([title, *_class_lines(evaluation, with_iou)]))
 
 
-def _by_class(found: "Evaluation", with_iou: bool) -> list[str]:
+def _json_record(evaluation: "Evaluation", with_iou: bool) -> dict[str, object]:
+    record: dict[str, object] = {
+        "accuracy": evaluation.accuracy,
+        "count": evaluation.total,
+        "classes": evaluation.classes,
+        "confusion": evaluation.confusion.tolist(),
+    }
+    if with_iou:
+        record |= {"iou": evaluation.iou, "mean_iou": evaluation.mean_iou}
+    return record
+
+
+def _class_lines(evaluation: "Evaluation", with_iou: bool) -> list[str]:
     """Give each class a line, since the overall accuracy hides a rare class that is never found."""
-    rows, absent = [], []
-    for at, (name, iou) in enumerate(zip(map(printable, found.classes), found.iou, strict=True)):
-        right, count = found.confusion[at, at], found.confusion[at].sum()
-        if count:
-            rows.append((name, f"{right / count:7.1%} of {count:,}", iou))
+    rows = []
+    absent = []
+    names = map(printable, evaluation.classes)
+    for index, (name, iou) in enumerate(zip(names, evaluation.iou, strict=True)):
+        answers = evaluation.confusion[index]
+        if count := answers.sum():
+            rows.append((name, f"{answers[index] / count:7.1%} of {count:,}", iou))
         elif with_iou and iou is not None:
             rows.append((name, " not in the masks", iou))
         else:
             absent.append(name)
-    names, results = (max(len(str(row[column])) for row in rows) for column in (0, 1))
+    name_width = max(len(name) for name, _, _ in rows)
     if not with_iou:
-        return [f"  {name:{names}} {result}" for name, result, _ in rows]
-    lines = [f"  {name:{names}} {result:{results}}  IoU {iou:.3f}" for name, result, iou in rows]
+        return [f"  {name:{name_width}} {recall}" for name, recall, _ in rows]
+    recall_width = max(len(recall) for _, recall, _ in rows)
+    lines = [f"  {name:{name_width}} {recall:{recall_width}}  IoU {iou:.3f}" for name, recall, iou in rows]
     if absent:
         lines.append(f"  neither marked nor found, so not judged: {listing(absent)}")
     return lines

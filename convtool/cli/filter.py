@@ -1,19 +1,38 @@
-from typing import Any
+"""The `filter` command, which writes the feature maps of one convolution."""
 
 import click
 
 from convtool.cli import options
 from convtool.cli.help import GroupedHelp
+from convtool.cli.options import (
+    BankOptions,
+    BatchOptions,
+    DrawingOptions,
+    LaterLayerOptions,
+    LoadingOptions,
+    SlidingOptions,
+)
 
-FOR_PHOTOS = ("box", "gaussian", "motion", "sharpen", "unsharp")
-SIGNS_OF_MAPS = ("figure", "threshold", "pool", "activation")
+PHOTO_KERNELS = ("box", "gaussian", "motion", "sharpen", "unsharp")
 
 
 @click.command("filter", cls=GroupedHelp)
-@options.bank
-@options.layer
-@options.images
-def command(**given: Any) -> int:
+@options.bank_and_seed
+@options.per_channel
+@options.sliding
+@options.later_layers
+@options.batch
+@options.loading
+@options.drawing
+def command(
+    bank: BankOptions,
+    seed: int,
+    sliding: SlidingOptions,
+    later_layers: LaterLayerOptions,
+    batch: BatchOptions,
+    loading: LoadingOptions,
+    drawing: DrawingOptions,
+) -> int:
     """Convolve images with a bank of filters.
 
     The order is convolution, bias, activation, combine, threshold, pool.
@@ -26,18 +45,23 @@ def command(**given: Any) -> int:
       convtool filter cat.png --threshold mean --figure
       convtool filter photos/ -r -k gabor --activation abs -o maps/
     """
-    from convtool.cli.building import filter_network
+    from convtool.batch.feature_maps import FeatureMaps
+    from convtool.cli.building import convolution_model
     from convtool.cli.processing import process
+    from convtool.cli.recipe import build_recipe
 
-    return process("filter", filter_network(given), given, given["kernels"], _hint(given))
+    model = convolution_model(bank, sliding, later_layers, seed)
+    recipe = build_recipe(FeatureMaps(model), "filter", batch, loading, drawing)
+    checks = [model.check_first_layer] if bank.kernels else []
+    return process(recipe, batch, checks, _hint_to_apply(bank, later_layers, drawing))
 
 
-def _hint(given: options.Options) -> str:
-    kernels, is_plain = given["kernels"], not any(given[key] for key in SIGNS_OF_MAPS)
-    if (
-        len(kernels) > 1
-        or not (kernels and is_plain)
-        or kernels[0].partition(":")[0].lower() not in FOR_PHOTOS
-    ):
-        return ""
-    return f"this gives a feature map; for the picture itself, use `convtool apply -k {kernels[0]}`"
+def _hint_to_apply(bank: BankOptions, later_layers: LaterLayerOptions, drawing: DrawingOptions) -> str | None:
+    """Return a pointer to `apply`, if the options look like an attempt to blur or sharpen a photo."""
+    wants_maps = drawing.figure or later_layers.threshold or later_layers.pool or bank.activation
+    if wants_maps or len(bank.kernels) != 1:
+        return None
+    (kernel,) = bank.kernels
+    if kernel.partition(":")[0].lower() not in PHOTO_KERNELS:
+        return None
+    return f"this gives a feature map; for the picture itself, use `convtool apply -k {kernel}`"

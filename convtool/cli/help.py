@@ -1,10 +1,10 @@
-"""`--help` with its options under headings."""
+"""Print `--help` with its options under headings."""
 
 import click
 
-FIRST = "Options"
+MAIN_HEADING = "Options"  # It also takes any option that is not listed here.
 HEADINGS = {
-    FIRST: "kernel filters size net model output overwrite",  # and whatever is a command's own
+    MAIN_HEADING: "kernel filters size net model output overwrite",
     "Kernels": "seed key weights bias unit-sum correlate",
     "Layers": "per-channel mode stride dilation padding border activation combine threshold binary pool",
     "Input": "gray resize fit resample invert bgr normalize divide-by alpha nodata frame max-megapixels",
@@ -14,21 +14,23 @@ HEADINGS = {
 
 
 class GroupedHelp(click.Command):
+    """A command whose help sorts its options by `HEADINGS`."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {
-            each.opts[-1].removeprefix("--"): record
-            for each in self.get_params(ctx)
-            if isinstance(each, click.Option) and (record := each.get_help_record(ctx))
+        rows = {
+            option.opts[-1].removeprefix("--"): row
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx))
         }
         sections = {
-            heading: [name for name in names.split() if name in records]
-            for heading, names in HEADINGS.items()
+            heading: [name for name in names.split() if name in rows] for heading, names in HEADINGS.items()
         }
-        if "kernel" not in records and "net" not in records:  # there, a stride or the like is a main option
-            sections[FIRST] += sections.pop("Layers")
+        # In a command that is one layer, such as `pool`, a stride or the like is a main option.
+        if "kernel" not in rows and "net" not in rows:
+            sections[MAIN_HEADING] += sections.pop("Layers")
         placed = {name for names in sections.values() for name in names}
-        sections[FIRST] += [name for name in records if name not in placed]
+        sections[MAIN_HEADING] += [name for name in rows if name not in placed]
         for heading, names in sections.items():
             if names:
                 with formatter.section(heading):
-                    formatter.write_dl([records[name] for name in names])
+                    formatter.write_dl([rows[name] for name in names])

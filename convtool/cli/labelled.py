@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from convtool.cli import options
+from convtool.cli.declaring import PATH, flag, gathered
 from convtool.cli.messages import complain
-from convtool.cli.options import Options
+from convtool.cli.options import LoadingOptions
 from convtool.errors import ConvtoolError, about
 
 if TYPE_CHECKING:
@@ -18,11 +18,23 @@ if TYPE_CHECKING:
     from convtool.training.data import Data, Reading
     from convtool.training.mask_files import MaskedImages
 
-data = options.group(
-    click.argument("inputs", metavar="DATA|IMAGE...", nargs=-1, required=True, type=options.PATH),
+
+class DataOptions(NamedTuple):
+    """Either one dataset of classes, or images with their masks."""
+
+    inputs: tuple[str, ...] = ()
+    masks: str | None = None
+    unmarked: str | None = None
+    recursive: bool = False
+
+
+data = gathered(
+    "data",
+    DataOptions,
+    click.argument("inputs", metavar="DATA|IMAGE...", nargs=-1, required=True, type=PATH),
     click.option(
         "--masks",
-        type=options.PATH,
+        type=PATH,
         help="The images' masks or strokes: a file, a folder, or a template such as 'masks/{stem}.png'.",
     ),
     click.option(
@@ -31,36 +43,42 @@ data = options.group(
         help="With --masks, the value that marks nothing. [default: void and transparent pixels, "
         "and 0 if it is not a class]",
     ),
-    options.flag("-r", "--recursive", help="With --masks, take the images of subfolders too."),
+    flag("-r", "--recursive", help="With --masks, take the images of subfolders too."),
 )
 
 
-def begin(given: Options, model: "Model") -> "tuple[Reading, Workers]":
-    from convtool.cli.building import loading_of
+def reading_for(model: "Model", loading: LoadingOptions) -> "Reading":
+    """Return how a dataset's files are read for this model."""
+    from convtool.cli.building import loading_for
+    from convtool.training.data import Reading
+
+    return Reading(loading_for(model, loading), loading.frame, complain)
+
+
+def start_workers(jobs: int | None) -> "Workers":
+    """Set the process up for work on many images, and return as many workers as `--jobs` asks for."""
     from convtool.cores import usable_cores
     from convtool.engine import memory
     from convtool.engine.workers import Workers
-    from convtool.training.data import Reading
 
     memory.retain_freed_strips()
-    return Reading(loading_of(given, model), given["frame"], complain), Workers(
-        given["jobs"] or usable_cores()
-    )
+    return Workers(jobs or usable_cores())
 
 
-def open_inputs(given: Options, reading: "Reading", part: str | None) -> "Data | MaskedImages":
+def open_dataset(options: DataOptions, reading: "Reading", part: str | None = None) -> "Data | MaskedImages":
+    """Open the dataset that the options name. `part` is as for `open_classes`."""
     from convtool.training.mask_files import MaskedImages
 
-    if given["masks"] is not None:
-        return MaskedImages(given["inputs"], given["masks"], given["recursive"], reading)
-    if given["unmarked"] is not None:
+    if options.masks is not None:
+        return MaskedImages(options.inputs, options.masks, options.recursive, reading)
+    if options.unmarked is not None:
         raise ConvtoolError("--unmarked goes with --masks")
-    if len(given["inputs"]) > 1:
+    if len(options.inputs) > 1:
         raise ConvtoolError("give one folder, with a subfolder for each class, or one .npz; or add --masks")
-    return open_data(given["inputs"][0], reading, part)
+    return open_classes(options.inputs[0], reading, part)
 
 
-def open_data(path: str, reading: "Reading", part: str | None = None) -> "Data":
+def open_classes(path: str, reading: "Reading", part: str | None = None) -> "Data":
     """Open a folder of classes, or the pair `part` of an `.npz`: by default its test pair, if it has one."""
     from convtool.banks.tensor_files import TensorFile, kind_of
     from convtool.training.archives import Archive
@@ -74,26 +92,31 @@ def open_data(path: str, reading: "Reading", part: str | None = None) -> "Data":
                 "it is neither a folder of classes nor an .npz; for an image with a mask, add --masks"
             )
         file = TensorFile(path)
-    has_only_train = "x_train" in file.shapes and "x_test" not in file.shapes
-    return Archive(file, path, part or ("train" if has_only_train else "test"))
+    if part is None:
+        has_only_train = "x_train" in file.shapes and "x_test" not in file.shapes
+        part = "train" if has_only_train else "test"
+    return Archive(file, path, part)
 
 
 def figure_format(path: str | None, formats: Sequence[str]) -> str:
-    kind = os.path.splitext(path or "")[1].lower()[1:]
-    if path is not None and kind not in formats:
+    """Return the format of `--figure` by its extension, which must be one of these, or "" without a path."""
+    if path is None:
+        return ""
+    name = os.path.splitext(path)[1].lower().removeprefix(".")
+    if name not in formats:
         raise ConvtoolError(f"--figure takes a file that ends in {', '.join(f'.{each}' for each in formats)}")
-    return kind
+    return name
 
 
 def check_outputs(
-    paths: Sequence[str | None], overwrite: bool, inputs: "Sequence[Input]", also_read: Sequence[str]
+    paths: Sequence[str | None], overwrite: bool, images: "Sequence[Input]", also_read: Sequence[str]
 ) -> None:
-    """Before the work, which may be long."""
+    """Refuse an output that could not be written, so that this is not found out after long work."""
     from convtool.batch.paths import ReadFiles, check_single_output
 
-    read = ReadFiles(inputs, also_read)
+    inputs = ReadFiles(images, also_read)
     for path in filter(None, paths):
-        check_single_output(path, overwrite, read)
+        check_single_output(path, overwrite, inputs)
         folder = os.path.dirname(os.path.realpath(path))
         while not os.path.exists(folder):
             folder = os.path.dirname(folder)

@@ -8,7 +8,8 @@ from typing import Any
 
 from convtool.errors import ConvtoolError
 
-FAILED, BAD_USAGE = 1, 2
+FAILED = 1
+BAD_USAGE = 2
 
 
 class InputFailed(ConvtoolError):
@@ -17,6 +18,7 @@ class InputFailed(ConvtoolError):
 
 @contextmanager
 def as_failure() -> Iterator[None]:
+    """Give the errors in this block the exit status of a failure, and not that of bad usage."""
     try:
         yield
     except ConvtoolError as error:
@@ -24,16 +26,13 @@ def as_failure() -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """One line, whatever the file names in it hold."""
+    """Escape control characters, so that the text is one line whatever the file names in it hold."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def line(message: str) -> str:
-    return f"convtool: {printable(message)}"
-
-
 def complain(message: str) -> None:
-    print(line(message), file=sys.stderr, flush=True)
+    """Print one line on standard error."""
+    print(f"convtool: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def progress_bar(**settings: Any) -> Any:

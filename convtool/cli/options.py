@@ -1,39 +1,48 @@
-"""The options that commands share, each declared once."""
+"""The options that commands share, each declared once.
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+A group of options is a decorator and a record. For example, a command under `@options.batch` has the
+parameter `batch: BatchOptions`. In a record, None stands for an option that was not given.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
+from click import option
 
 from convtool import grammar, limits, terms
-from convtool.errors import ConvtoolError
+from convtool.cli.declaring import COUNT, LEVEL, PATH, SIZE, WINDOW, Parsed, flag, gathered, stacked
 from convtool.files.nodata_text import typed_nodata
 from convtool.network.table import LAYERS
+from convtool.terms import MapChoice, Normalization, Pair, ScaleRule
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-Options = dict[str, Any]
+MAX_JOBS = 1024
 
+# Each of these options reaches a command as a parameter of its own, unless a group takes it in.
 
-class Read(click.ParamType):  # type: ignore[type-arg]
-    """A value that one of the grammar's readers checks."""
-
-    def __init__(self, name: str, reader: grammar.Reader) -> None:
-        self.name, self.reader = name, reader
-
-    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return self.name
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return self.reader(value) if isinstance(value, str) else value
-        except ConvtoolError as error:
-            self.fail(str(error), param, ctx)
+seed = option(
+    "--seed",
+    type=Parsed("S", grammar.seed),
+    default=terms.DEFAULT_SEED,
+    help=f"Seed of the random weights. [default: {terms.DEFAULT_SEED}]",
+)
+overwrite = flag("-f", "--overwrite", help="Replace outputs that exist.")
+quiet = flag("-q", "--quiet", help="Print only errors.")
+per_page = flag("--per-page", help="Give each slice of a Z stack its own mean or Otsu level.")
+jobs = option(
+    "-j",
+    "--jobs",
+    type=Parsed("N", lambda text: grammar.whole(text, 1, MAX_JOBS)),
+    help="Workers. [default: the usable cores]",
+)
 
 
 def complete_kernel(ctx: click.Context, param: click.Parameter, start: str) -> "list[CompletionItem]":
+    """Offer the shell the named kernels that start so, or else the names of files."""
     from click.shell_completion import CompletionItem
 
     from convtool.banks.catalogue import CATALOGUE
@@ -44,43 +53,21 @@ def complete_kernel(ctx: click.Context, param: click.Parameter, start: str) -> "
     return names or [CompletionItem(start, type="file")]
 
 
-def group(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+class BankOptions(NamedTuple):
+    """Which filters a convolution has, and the activation that follows it."""
 
-    return decorate
+    filters: int | None = None
+    size: Pair | None = None
+    kernels: tuple[str, ...] = ()
+    key: str | None = None
+    bias: float | None = None
+    unit_sum: bool = False
+    activation: str | None = None
+    correlate: bool = False
 
 
-def flag(*names: str, help: str) -> Callable[[Command], Command]:
-    return click.option(*names, is_flag=True, help=help)
-
-
-option = click.option
-PATH = click.Path(readable=False)
-COUNT = Read("N", grammar.whole)
-SIZE = Read("N|HxW", grammar.size)
-WINDOW = Read("N|HxW|global", grammar.window)
-LEVEL = Read("mean|otsu|X", grammar.level)
-
-seed = option(
-    "--seed",
-    type=Read("S", grammar.seed),
-    default=terms.DEFAULT_SEED,
-    help=f"Seed of the random weights. [default: {terms.DEFAULT_SEED}]",
-)
-overwrite = flag("-f", "--overwrite", help="Replace outputs that exist.")
-quiet = flag("-q", "--quiet", help="Print only errors.")
-per_page = flag("--per-page", help="Give each slice of a Z stack its own mean or Otsu level.")
-jobs = option(
-    "-j",
-    "--jobs",
-    type=Read("N", lambda text: grammar.whole(text, 1, 1024)),
-    help="Workers. [default: the usable cores]",
-)
-
-supplied_bank = group(
+_in_bank = partial(gathered, "bank", BankOptions)
+supplied_bank = _in_bank(
     option(
         "--size",
         type=SIZE,
@@ -96,7 +83,7 @@ supplied_bank = group(
         help="A name (see `bank list`), numbers such as '1 0 -1; 2 0 -2; 1 0 -1', or a file. Repeatable.",
     ),
     option("--key", metavar="NAME", help="Which layer of a weight file."),
-    option("--bias", type=Read("X", grammar.bias), help="Set every filter's bias."),
+    option("--bias", type=Parsed("X", grammar.bias), help="Set every filter's bias."),
     flag("--unit-sum", help="Divide each kernel by its sum."),
     option(
         "--activation",
@@ -105,14 +92,31 @@ supplied_bank = group(
     ),
     flag("--correlate", help="Slide kernels as written, as PyTorch and Keras do."),
 )
-
-bank = group(
-    option("--filters", type=COUNT, help=f"Number of random filters. [default: {terms.DEFAULT_FILTERS}]"),
+bank_and_seed = stacked(
+    _in_bank(
+        option("--filters", type=COUNT, help=f"Number of random filters. [default: {terms.DEFAULT_FILTERS}]")
+    ),
     seed,
     supplied_bank,
 )
 
-sliding = group(
+
+class SlidingOptions(NamedTuple):
+    """How a convolution's kernels move over the input."""
+
+    per_channel: bool = False
+    mode: str | None = None
+    stride: Pair | None = None
+    dilation: Pair | None = None
+    padding: Pair | None = None
+    border: str | None = None
+
+
+_in_sliding = partial(gathered, "sliding", SlidingOptions)
+per_channel = _in_sliding(
+    flag("--per-channel", help="Filter each channel alone, so that a photo stays in colour.")
+)
+sliding = _in_sliding(
     option(
         "--mode",
         type=click.Choice(terms.MODES),
@@ -120,19 +124,34 @@ sliding = group(
     ),
     option("--stride", type=SIZE, help="Step between windows. [default: 1]"),
     option("--dilation", type=SIZE, help="Step between a kernel's taps. [default: 1]"),
-    option("--padding", type=Read("N|HxW", grammar.padding), help="Pixels on each side, in place of a mode."),
+    option(
+        "--padding", type=Parsed("N|HxW", grammar.padding), help="Pixels on each side, in place of a mode."
+    ),
     option(
         "--border",
         type=click.Choice(terms.BORDERS),
         help="What lies past the edge. [default: zero; edge for apply]",
     ),
 )
-layer = group(
-    flag("--per-channel", help="Filter each channel alone, so that a photo stays in colour."),
-    sliding,
+
+
+class LaterLayerOptions(NamedTuple):
+    """The layers that follow a convolution and its activation."""
+
+    combine: Mapping[str, object] | None = None
+    """The arguments of a `combine` layer, which the table of layers has read and checked."""
+    threshold: float | str | None = None
+    binary: bool = False
+    per_page: bool = False
+    pool: Pair | str | None = None
+
+
+later_layers = gathered(
+    "later_layers",
+    LaterLayerOptions,
     option(
         "--combine",
-        type=Read(
+        type=Parsed(
             "M[,every=N]", lambda text: grammar.read_arguments(text.split(","), LAYERS["combine"].keys)
         ),
         help=f"Reduce the maps, or each run of N, to one: {', '.join(terms.COMBINE_METHODS)}.",
@@ -143,53 +162,30 @@ layer = group(
     option("--pool", type=WINDOW, help="Then max-pool."),
 )
 
-network = group(
-    option("--net", type=PATH, metavar="TEXT|FILE", help="Layers, such as 'conv:8,3 relu pool:2'."),
-    option(
-        "--weights",
-        type=PATH,
-        metavar="FILE",
-        help="Tensors for the layers of --net that have a key: safetensors or .npz.",
-    ),
-)
-model = option(
-    "--model",
-    type=PATH,
-    metavar="MODEL",
-    help="A file from `train`; a .keras, .h5 or .onnx file; hf:OWNER/NAME; or such a model's folder.",
-)
 
-labels = option("--labels", type=PATH, metavar="FILE", help="The classes' names, one a line.")
+class LoadingOptions(NamedTuple):
+    """Which frames of a file are read, and how each is prepared for the first layer."""
 
-reading = group(
-    option(
-        "--divide-by",
-        type=Read("N", grammar.positive),
-        help="Divide stored samples by N. [default: a picture's white; a measurement keeps its units]",
-    ),
-    option(
-        "--nodata",
-        type=Read("X|none", typed_nodata),
-        help="The stored value of missing pixels, which become NaN. [default: a TIFF's own]",
-    ),
-    option(
-        "--frame",
-        type=Read("N|all", grammar.frame),
-        help="Which frame, from 0. [default: all of a stack, the first of an animation]",
-    ),
-    option(
-        "--max-megapixels",
-        type=Read("N", grammar.positive),
-        default=limits.MEGAPIXELS,
-        help=f"Refuse larger images. [default: {limits.MEGAPIXELS}]",
-    ),
+    divide_by: float | None = None
+    nodata: float | str | None = None
+    frame: int | str | None = None
+    max_megapixels: float | None = None
+    gray: bool = False
+    alpha: str | None = None
+    invert: bool = False
+    resize: Pair | None = None
+    fit: str | None = None
+    resample: str | None = None
+    bgr: bool = False
+    normalize: Normalization | None = None
+
+
+_in_loading = partial(gathered, "loading", LoadingOptions)
+_gray = flag("--gray", help="Load one luma channel.")
+_alpha = option(
+    "--alpha", type=click.Choice(terms.ALPHA_RULES), help="What becomes of transparency. [default: white]"
 )
-loading = group(
-    reading,
-    flag("--gray", help="Load one luma channel."),
-    option(
-        "--alpha", type=click.Choice(terms.ALPHA_RULES), help="What becomes of transparency. [default: white]"
-    ),
+_invert_to_normalize = stacked(
     flag("--invert", help="Swap black and white."),
     option("--resize", type=SIZE, help="Bring to this size first."),
     option("--fit", type=click.Choice(terms.FITS), help="How to reach that size. [default: stretch]"),
@@ -197,12 +193,62 @@ loading = group(
     flag("--bgr", help="Put the channels in blue, green, red order."),
     option(
         "--normalize",
-        type=Read("imagenet|MEAN,STD", grammar.normalization),
+        type=Parsed("imagenet|MEAN,STD", grammar.normalization),
         help="Subtract a mean, then divide by a deviation.",
     ),
 )
+reading = _in_loading(
+    option(
+        "--divide-by",
+        type=Parsed("N", grammar.positive),
+        help="Divide stored samples by N. [default: a picture's white; a measurement keeps its units]",
+    ),
+    option(
+        "--nodata",
+        type=Parsed("X|none", typed_nodata),
+        help="The stored value of missing pixels, which become NaN. [default: a TIFF's own]",
+    ),
+    option(
+        "--frame",
+        type=Parsed("N|all", grammar.frame),
+        help="Which frame, from 0. [default: all of a stack, the first of an animation]",
+    ),
+    option(
+        "--max-megapixels",
+        type=Parsed("N", grammar.positive),
+        default=limits.MEGAPIXELS,
+        help=f"Refuse larger images. [default: {limits.MEGAPIXELS}]",
+    ),
+)
+"""The part of `loading` that concerns the file, and leaves the picture as it is."""
+preparing = _in_loading(_gray, _invert_to_normalize)
+"""The part of `loading` that concerns the picture, whatever file it came from."""
+loading = stacked(reading, _in_loading(_gray, _alpha, _invert_to_normalize))
 
-batch = group(
+
+class BatchOptions(NamedTuple):
+    """The inputs of a run, where its outputs go, where it runs, and what it prints."""
+
+    inputs: tuple[str, ...] = ()
+    recursive: bool = False
+    files_from: str | None = None
+    null: bool = False
+    output: str | None = None
+    format: str | None = None
+    quality: int | None = None
+    overwrite: bool = False
+    skip_existing: bool = False
+    jobs: int | None = None
+    cluster: str | None = None
+    dry_run: bool = False
+    fail_fast: bool = False
+    json: bool = False
+    quiet: bool = False
+
+
+batch = gathered(
+    "batch",
+    BatchOptions,
     click.argument("inputs", metavar="INPUT...", nargs=-1, type=PATH),
     flag("-r", "--recursive", help="Take subfolders too."),
     option(
@@ -221,12 +267,12 @@ batch = group(
     ),
     option(
         "--format",
-        type=Read("FORMAT", grammar.output_format),
+        type=Parsed("FORMAT", grammar.output_format),
         help=f"{', '.join(terms.FORMATS)}. [default: by the extension of -o]",
     ),
     option(
         "--quality",
-        type=Read("1-100", lambda text: grammar.whole(text, 1, 100)),
+        type=Parsed("1-100", lambda text: grammar.whole(text, 1, 100)),
         help=f"Of JPEG and WebP. [default: {terms.DEFAULT_QUALITY}]",
     ),
     overwrite,
@@ -239,40 +285,58 @@ batch = group(
     quiet,
 )
 
-cmap = option(
-    "--cmap", metavar="NAME", help="A matplotlib colour map. [default: grey; inferno over a picture]"
-)
-tile_size = option(
-    "--tile-size",
-    type=Read("auto|full|N", grammar.tile_size),
-    default="auto",
-    help="The longer side of a tile. [default: auto]",
-)
-drawing = group(
-    option(
-        "--maps",
-        type=Read("3,5-8|top:N", grammar.maps),
-        help="Only these maps, from 0; or the N with the largest mean.",
-    ),
-    option(
-        "--scale",
-        type=Read("RULE", grammar.scale),
-        default="auto",
-        help="What is black and white: auto, map, shared, signed, LO:HI, or P% to clip that share at "
-        "each end. [default: auto]",
-    ),
-    option("--columns", type=COUNT, help="Tiles in a row. [default: a square grid]"),
-    option(
-        "--gap",
-        type=Read("PX", grammar.gap),
-        default=terms.DEFAULT_GAP,
-        help=f"Pixels between tiles. [default: {terms.DEFAULT_GAP}]",
-    ),
-    cmap,
-    tile_size,
-    flag("--overlay", help="Draw each map over the input picture, in place."),
-    flag("--split", help="Write a file for each map."),
-    flag("--figure", help="Draw a labelled figure of every stage."),
-)
 
-images = group(batch, loading, drawing)
+class DrawingOptions(NamedTuple):
+    """Which maps are written, and how they are drawn."""
+
+    maps: MapChoice | None = None
+    scale: ScaleRule = "auto"
+    columns: int | None = None
+    gap: int = terms.DEFAULT_GAP
+    cmap: str | None = None
+    tile_size: str | int = "auto"
+    overlay: bool = False
+    split: bool = False
+    figure: bool = False
+
+
+_in_drawing = partial(gathered, "drawing", DrawingOptions)
+tile_drawing = _in_drawing(
+    option("--cmap", metavar="NAME", help="A matplotlib colour map. [default: grey; inferno over a picture]"),
+    option(
+        "--tile-size",
+        type=Parsed("auto|full|N", grammar.tile_size),
+        default="auto",
+        help="The longer side of a tile. [default: auto]",
+    ),
+)
+"""The part of `drawing` that applies to a single map."""
+drawing = stacked(
+    _in_drawing(
+        option(
+            "--maps",
+            type=Parsed("3,5-8|top:N", grammar.maps),
+            help="Only these maps, from 0; or the N with the largest mean.",
+        ),
+        option(
+            "--scale",
+            type=Parsed("RULE", grammar.scale),
+            default="auto",
+            help="What is black and white: auto, map, shared, signed, LO:HI, or P% to clip that share at "
+            "each end. [default: auto]",
+        ),
+        option("--columns", type=COUNT, help="Tiles in a row. [default: a square grid]"),
+        option(
+            "--gap",
+            type=Parsed("PX", grammar.gap),
+            default=terms.DEFAULT_GAP,
+            help=f"Pixels between tiles. [default: {terms.DEFAULT_GAP}]",
+        ),
+    ),
+    tile_drawing,
+    _in_drawing(
+        flag("--overlay", help="Draw each map over the input picture, in place."),
+        flag("--split", help="Write a file for each map."),
+        flag("--figure", help="Draw a labelled figure of every stage."),
+    ),
+)

@@ -1,4 +1,4 @@
-"""The picture back: each channel goes through the layers alone, and is stored as `picture_storage` says."""
+"""Filter a picture: each channel goes through the layers alone, and is stored as `storage_for` says."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,9 @@ from convtool.channels import Channels, Form, Values
 from convtool.engine.maps import Maps
 from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError
-from convtool.files import exif, loading, private_metadata
+from convtool.files import exif, private_metadata
 from convtool.files.colour_spaces import profile_for
+from convtool.files.loading import to_maps, with_nodata
 from convtool.files.nodata import is_nodata, nearest_valid_samples
 from convtool.files.picture import Picture, full_scale_of
 from convtool.files.preparing import Loading
@@ -20,82 +21,89 @@ from convtool.network import running
 from convtool.network.model import Model
 from convtool.network.network import Network
 from convtool.pictures.hidden_pixels import VISIBILITY, around_hidden
-from convtool.pictures.storage import Storage, Target, storage_for
+from convtool.pictures.storage import BYTE_WHITE, Storage, Target, storage_for
 from convtool.terms import Pair, dimensions
 
 
 def one_channel(form: Form) -> Form:
+    """Return the form of a single channel of such a picture."""
     return Form((1, *form.shape[1:]), Channels(values=Values.SAME_RANGE))
 
 
-def network_for(model: Model, form: Form) -> tuple[Network, Form]:
-    """Give the layers for each channel of such a picture, and what they make of one."""
+def channel_network(model: Model, form: Form) -> tuple[Network, Form]:
+    """Return the network for each channel of such a picture, and the form of the one map that it gives."""
     network = model.network_for(one_channel(form))
-    shape, channels = network.output_form(one_channel(form))
-    if len(shape) == 1 or shape[0] > 1:
+    output = network.output_form(one_channel(form))
+    if len(output.shape) == 1 or output.shape[0] > 1:
         raise ConvtoolError(
-            f"each channel must come out as one map, not as {dimensions(shape)}; "
+            f"each channel must come out as one map, not as {dimensions(output.shape)}; "
             "merge them with `combine`, as in --net 'conv:sobel combine:magnitude', or use `filter`"
         )
-    return network, Form(shape, channels)
+    return network, output
 
 
 class PictureFilter:
     """A network that is applied to one picture, for one kind of output."""
 
-    def __init__(self, model: Model, picture: Picture, how: Loading, target: Target) -> None:
-        picture, divide_by = loading.with_nodata(picture, how), how.divide_by
+    def __init__(self, model: Model, picture: Picture, loading: Loading, target: Target) -> None:
+        picture = with_nodata(picture, loading)
+        divide_by = loading.divide_by
         if picture.measurement:
-            divide_by = divide_by or (picture.full_scale if how.zero_to_one else None)
+            if loading.zero_to_one:
+                divide_by = divide_by or picture.full_scale
         elif picture.full_scale == 1 and not picture.channels.is_picture:
-            # An array's integers are read as stored.
-            picture, divide_by = (
-                picture._replace(full_scale=full_scale_of(picture.samples.dtype)),
-                divide_by or 1,
-            )
-        self.picture, self.target = picture, target
-        self.network, self.form = network_for(model, Form(picture.samples.shape[1:], picture.channels))
-        self.storage = storage_for(picture, self.form.channels.values, divide_by, target)
+            # An array's integers are read as stored, and the result may use the whole range of their type.
+            picture = picture._replace(full_scale=full_scale_of(picture.samples.dtype))
+            divide_by = divide_by or 1
+        self.picture = picture
+        self.target = target
+        self.channel_count = picture.samples.shape[1]
+        form = Form(picture.samples.shape[1:], picture.channels)
+        self.network, self.output_form = channel_network(model, form)
+        self.storage = storage_for(picture, self.output_form.channels.values, divide_by, target)
         self.has_hidden_pixels = picture.alpha is not None or picture.may_have_missing_pixels()
 
-    def channel_after(
-        self, network: Network, channel: int, workers: Workers, with_visibility: bool = False
-    ) -> list[Maps]:
-        """Run one channel through a network. The output's visibility follows it, if that is asked for."""
-        how = Loading(divide_by=self.storage.divide_by, alpha="ignore")
-        values = loading.to_maps(self.picture.channel(channel), how, workers)
+    def filter_channel(self, network: Network, channel: int, workers: Workers) -> Maps:
+        """Run one channel through a network. The result is NaN where nothing is visible."""
+        (values,) = self._run(network, channel, workers, with_visibility=False)
+        return values
+
+    def _run(self, network: Network, channel: int, workers: Workers, with_visibility: bool) -> list[Maps]:
+        """Return a channel's output, and then the visibility of that output if it is asked for."""
+        loading = Loading(divide_by=self.storage.divide_by, alpha="ignore")
+        values = to_maps(self.picture.channel(channel), loading, workers)
         if not self.has_hidden_pixels:
             return [running.output_of(network, values)]
-        network, visibility = around_hidden(network, values.shape, self.picture.alpha is not None)
-        given = {INPUT: values, VISIBILITY: _weight(self.picture, values)}
-        names = [network.output, visibility] if with_visibility else [network.output]
-        return [result.whole() for result in running.results(network, given, names)]
+        network, visibility_stage = around_hidden(network, values.shape, self.picture.alpha is not None)
+        inputs = {INPUT: values, VISIBILITY: _visibility(self.picture, values)}
+        names = [network.output, visibility_stage] if with_visibility else [network.output]
+        return [result.whole() for result in running.results(network, inputs, names)]
 
-    def result(self, workers: Workers, networks: Sequence[Network] = ()) -> Picture:
-        """Compute the picture. `networks` has one for each channel, where their thresholds have set
-        levels."""
-        out = self._blank()
+    def result(self, workers: Workers, channel_networks: Sequence[Network] = ()) -> Picture:
+        """Compute the filtered picture. With `channel_networks`, each channel goes through its own."""
+        out = self._blank_result()
         for channel, gain in enumerate(self.storage.gains):
-            network = networks[channel] if networks else self.network
-            if out.alpha is not None and channel == 0:
-                values, opacity = self.channel_after(network, channel, workers, with_visibility=True)
-                _fill(Picture(out.alpha, out.full_scale), opacity, out.full_scale)
+            network = channel_networks[channel] if channel_networks else self.network
+            if out.alpha is not None and channel == 0:  # Premultiplied channels need the new alpha first.
+                values, opacity = self._run(network, channel, workers, with_visibility=True)
+                _store(opacity, Picture(out.alpha, out.full_scale), gain=out.full_scale)
             else:
-                (values,) = self.channel_after(network, channel, workers)
-            _fill(out.channel(channel), values, gain, has_nan=self.has_hidden_pixels)
-        return out if out.missing is None or out.missing.any() else out._replace(missing=None)
+                values = self.filter_channel(network, channel, workers)
+            _store(values, out.channel(channel), gain, has_nan=self.has_hidden_pixels)
+        if out.missing is not None and not out.missing.any():
+            return out._replace(missing=None)
+        return out
 
-    def _blank(self) -> Picture:
-        picture, storage, (_, height, width) = self.picture, self.storage, self.form.shape
-        count, has_alpha = len(storage.gains), picture.alpha is not None
-        planes = np.empty((1, height, width, count + has_alpha), storage.dtype).transpose(0, 3, 1, 2)
-        is_marked = storage.nodata is not None or storage.dtype.kind == "f"
-        # A mask that the input had stays a mask, unless the result's type has changed to one that has NaN.
-        keeps_mask = picture.missing is not None and (storage.keeps_scale or storage.dtype.kind != "f")
-        needs_mask = picture.may_have_missing_pixels() and (keeps_mask or not is_marked) and not has_alpha
+    def _blank_result(self) -> Picture:
+        """Allocate the result. Its channels and alpha are interleaved in memory, as encoders want them."""
+        picture, storage, count = self.picture, self.storage, self.channel_count
+        _, height, width = self.output_form.shape
+        has_alpha = picture.alpha is not None
+        plane_count = count + 1 if has_alpha else count
+        planes = np.empty((1, height, width, plane_count), storage.dtype).transpose(0, 3, 1, 2)
         channels = picture.channels._replace(
             nodata=storage.nodata,
-            placement=self.form.channels.placement,
+            placement=self.output_form.channels.placement,
             calibration=self._calibration(),
             values=Values.SAME_RANGE if storage.keeps_scale else Values.UNRELATED,
         )
@@ -103,76 +111,104 @@ class PictureFilter:
             planes[:, :count],
             storage.full_scale,
             channels,
-            planes[:, count:] if has_alpha else None,
-            picture.premultiplied and self.target.format == "tif",
-            missing=np.zeros((1, 1, height, width), bool) if needs_mask else None,
+            alpha=planes[:, count:] if has_alpha else None,
+            premultiplied=picture.premultiplied and self.target.format == "tif",
+            missing=np.zeros((1, 1, height, width), bool) if self._needs_mask() else None,
             measurement=picture.measurement,
         )
 
+    def _needs_mask(self) -> bool:
+        """Tell whether the result's missing pixels are to be marked by a mask."""
+        picture, storage = self.picture, self.storage
+        if picture.alpha is not None or not picture.may_have_missing_pixels():
+            return False
+        has_nan = storage.dtype.kind == "f"
+        # A mask that the input had stays a mask, unless the result's type has changed to one that has NaN.
+        keeps_mask = picture.missing is not None and (storage.keeps_scale or not has_nan)
+        has_marking_value = storage.nodata is not None or has_nan
+        return keeps_mask or not has_marking_value
+
     def _calibration(self) -> Calibration:
-        """Keep what is needed to read the result rightly, and the private metadata only where it is asked
-        for."""
-        before, (_, height, width) = self.picture.channels.calibration, self.form.shape
+        """Keep what is needed to read the result rightly, and private metadata only if it is asked for."""
+        calibration = self.picture.channels.calibration
+        _, height, width = self.output_form.shape
         if self.target.keep_metadata:
-            private = private_metadata.for_output(before.private, (height, width))
+            private = private_metadata.for_output(calibration.private, (height, width))
         else:
-            private = Private(exif=exif.ADOBE_RGB if exif.says_adobe_rgb(before.private.exif) else b"")
-        return before._replace(
-            profile=profile_for(before, self.target.format, is_grey=len(self.storage.gains) == 1),
-            bands=tuple(_band_after(band, self.storage, self.form.channels.values) for band in before.bands),
-            opaque=before.opaque and min(before.opaque, 255)
-            if self.storage.dtype == np.uint8
-            else before.opaque,
+            private = Private(exif=exif.ADOBE_RGB if exif.says_adobe_rgb(calibration.private.exif) else b"")
+        opaque = calibration.opaque
+        if opaque and self.storage.dtype == np.uint8:
+            opaque = min(opaque, BYTE_WHITE)
+        values = self.output_form.channels.values
+        return calibration._replace(
+            profile=profile_for(calibration, self.target.format, is_grey=self.channel_count == 1),
+            bands=tuple(_band_after(band, self.storage, values) for band in calibration.bands),
+            opaque=opaque,
             private=private,
         )
 
 
 def _band_after(band: Band, storage: Storage, values: Values) -> Band:
+    """Return a band's calibration as it holds for the result."""
     if storage.keeps_scale:
         return band
     is_in_units = values >= Values.SAME_UNIT and not (storage.divide_by and band.is_scaled)
     return band._replace(unit=band.unit if is_in_units else "", scale=1, offset=0)
 
 
-def _weight(picture: Picture, values: Maps) -> Maps:
+def _visibility(picture: Picture, values: Maps) -> Maps:
+    """Return each pixel's opacity from 0 to 1, or 0 where this channel's value is missing."""
+
     def read(start: int, stop: int, out: np.ndarray | None) -> np.ndarray:
-        weight: np.ndarray = (~np.isnan(values.read(start, stop))).astype(np.float32)
+        visibility: np.ndarray = (~np.isnan(values.read(start, stop))).astype(np.float32)
         if picture.alpha is not None:
-            weight *= picture.alpha[:, :, start:stop] / np.float32(picture.full_scale)
-        return weight
+            visibility *= picture.alpha[:, :, start:stop] / np.float32(picture.full_scale)
+        return visibility
 
     return values._replace(reader=read)
 
 
-def _fill(out: Picture, maps: Maps, gain: float, has_nan: bool = False) -> None:
+def _store(maps: Maps, out: Picture, gain: float, has_nan: bool = False) -> None:
     """Store one map, times `gain`, in a picture of one channel."""
     dtype, nodata = out.samples.dtype, out.channels.nodata
+    is_float = dtype.kind == "f"
 
-    def write(rows: Pair) -> None:
-        place, strip = np.s_[:, :, rows[0] : rows[1]], maps.read(*rows)
+    def store_strip(rows: Pair) -> None:
+        region = np.s_[:, :, rows[0] : rows[1]]
+        strip = maps.read(*rows)
         values = np.multiply(strip, np.float32(gain), out=scratch_for(strip))
         if out.premultiplied and out.alpha is not None:
-            values *= out.alpha[place] / np.float32(out.full_scale)
-        gone = np.isnan(values) if has_nan else None
-        if gone is not None and (dtype.kind != "f" or out.alpha is not None):
-            values[gone] = 0
-        samples = out.samples[place]
-        is_lower = False if nodata is None else values < nodata
-        np.copyto(samples, values if dtype.kind == "f" else _rounded(values, dtype, out.full_scale), "unsafe")
-        if nodata is not None:
-            # A valid pixel must not pass for a missing one, so it takes the nearest value that does not.
-            if (clashes := is_nodata(samples, nodata)).any():
-                below, above = nearest_valid_samples(nodata, dtype, out.full_scale)
-                samples[clashes & is_lower], samples[clashes & np.logical_not(is_lower)] = below, above
-            np.copyto(samples, np.array(nodata, dtype), where=gone if gone is not None else False)
-        if gone is not None and out.missing is not None:
-            out.missing[place] |= gone
+            values *= out.alpha[region] / np.float32(out.full_scale)
+        is_missing = np.isnan(values) if has_nan else None
+        if is_missing is not None and (not is_float or out.alpha is not None):
+            values[is_missing] = 0
+        is_below_nodata = None if nodata is None else values < nodata  # Rounding would lose this.
+        samples = out.samples[region]
+        np.copyto(samples, values if is_float else _rounded(values, dtype, out.full_scale), "unsafe")
+        if nodata is not None and is_below_nodata is not None:
+            _move_off_nodata(samples, nodata, is_below_nodata, out.full_scale)
+            if is_missing is not None:
+                np.copyto(samples, np.array(nodata, dtype), where=is_missing)
+        if is_missing is not None and out.missing is not None:
+            out.missing[region] |= is_missing
 
-    maps.workers.run(write, maps.strips())
+    maps.workers.run(store_strip, maps.strips())
+
+
+def _move_off_nodata(samples: np.ndarray, nodata: float, was_below: np.ndarray, full_scale: float) -> None:
+    """Give each valid sample that would pass for a missing one the nearest value that would not."""
+    clashes = is_nodata(samples, nodata)
+    if clashes.any():
+        below, above = nearest_valid_samples(nodata, samples.dtype, full_scale)
+        samples[clashes & was_below] = below
+        samples[clashes & ~was_below] = above
 
 
 def _rounded(values: np.ndarray, dtype: np.dtype, full_scale: float) -> np.ndarray:
-    if dtype.itemsize > 2:  # float32 cannot hold the largest value
-        values, full_scale = values.astype(np.float64), np.nextafter(float(np.iinfo(dtype).max) + 1, 0)
-    low = np.iinfo(dtype).min if dtype.kind == "i" else 0
-    return np.asarray(np.rint(values, out=values).clip(low, full_scale, out=values))
+    """Round the values and clip them to the range of an integer type, in place if float32 can do that."""
+    highest = full_scale
+    if dtype.itemsize > 2:  # float32 cannot hold the largest value of such a type.
+        values = values.astype(np.float64)
+        highest = np.nextafter(float(np.iinfo(dtype).max) + 1, 0)
+    lowest = np.iinfo(dtype).min if dtype.kind == "i" else 0
+    return np.asarray(np.rint(values, out=values).clip(lowest, highest, out=values))

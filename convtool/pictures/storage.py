@@ -1,4 +1,4 @@
-"""How the result of `apply` is stored: its sample type, its scale, and what marks its missing pixels."""
+"""Choose how a filtered picture is stored: its sample type, its scale, and what marks missing pixels."""
 
 import math
 from typing import NamedTuple
@@ -7,11 +7,14 @@ import numpy as np
 
 from convtool.channels import Values
 from convtool.errors import ConvtoolError
-from convtool.files.encoders.photos import check_samples
+from convtool.files.encoders.photos import JPEG_12_BIT_FULL_SCALE, check_samples
 from convtool.files.nodata import as_sample
 from convtool.files.picture import Picture, full_scale_of
 
-FLOAT, BYTE = np.dtype(np.float32), np.dtype(np.uint8)
+FLOAT = np.dtype(np.float32)
+BYTE = np.dtype(np.uint8)
+BYTE_WHITE = 255
+MAX_TIFF_BITS = 16  # TIFF holds samples of any number of bits up to this.
 LARGEST_EXACT = 2**24  # Layers work in float32, which holds every whole number up to this one.
 BINARY_NODATA = 1  # It is neither 0 nor 255, and a viewer that knows no nodata shows it as background.
 
@@ -28,11 +31,12 @@ class Target(NamedTuple):
 
 
 class Storage(NamedTuple):
+    """How the samples of a picture go into the layers, and how the results become samples."""
+
     dtype: np.dtype
     full_scale: float
     divide_by: float | None
-    """The layers see the stored samples divided by this, or with None a measurement's values in their
-    units."""
+    """The layers see the stored samples divided by this. With None they see a measurement in its units."""
     gains: tuple[float, ...]
     """For each channel, what the result is multiplied by to give its samples."""
     nodata: float | None = None
@@ -40,16 +44,21 @@ class Storage(NamedTuple):
     """Whether the samples are on the input's stored scale, so that its calibration and display range hold."""
 
 
+def has_wide_integers(picture: Picture) -> bool:
+    """Tell whether the picture's type can hold integers that float32 would round."""
+    return picture.samples.dtype.kind in "iu" and picture.samples.itemsize >= FLOAT.itemsize
+
+
 def loses_digits(picture: Picture) -> bool:
-    """Whether the picture has valid integers that float32 would round."""
-    samples = picture.samples
-    if samples.dtype.kind not in "iu" or samples.itemsize < 4:
+    """Tell whether the picture has valid integers that float32 would round."""
+    if not has_wide_integers(picture):
         return False
+    samples = picture.samples
     nodata = as_sample(picture.channels.nodata, samples.dtype)
-    valid = True if nodata is None else samples != nodata
-    return bool(
-        max(-int(samples.min(initial=0, where=valid)), samples.max(initial=0, where=valid)) > LARGEST_EXACT
-    )
+    is_valid = True if nodata is None else samples != nodata
+    lowest = int(samples.min(initial=0, where=is_valid))
+    highest = int(samples.max(initial=0, where=is_valid))
+    return max(-lowest, highest) > LARGEST_EXACT
 
 
 def storage_for(picture: Picture, values: Values, divide_by: float | None, target: Target) -> Storage:
@@ -65,34 +74,36 @@ def storage_for(picture: Picture, values: Values, divide_by: float | None, targe
 
 def _for_measurement(picture: Picture, values: Values, divide_by: float | None, target: Target) -> Storage:
     assert picture.measurement is not None
-    bands, is_tiff = picture.measurement.bands, target.format == "tif"
-    dtype, ones = picture.samples.dtype.newbyteorder("="), (1.0,) * len(bands)
+    bands = picture.measurement.bands
+    is_tiff = target.format == "tif"
+    dtype = picture.samples.dtype.newbyteorder("=")
     nodata: float | None
     if values == Values.BINARY and not (target.format == "npy" and picture.may_have_missing_pixels()):
         # A later frame of floats may have NaN where this one has none.
         needs_nodata = is_tiff and (picture.channels.nodata is not None or dtype.kind == "f")
         nodata = BINARY_NODATA if needs_nodata else None
-        return Storage(BYTE, 255, divide_by, (255,) * len(bands), nodata, keeps_scale=False)
+        return Storage(BYTE, BYTE_WHITE, divide_by, (BYTE_WHITE,) * len(bands), nodata, keeps_scale=False)
 
     if not _keeps_type(picture, values, divide_by, target):
         if target.format not in ("tif", "npy"):
             raise ConvtoolError("its result needs float32 to hold its values in their units; write .tif")
-        gain = 255 if values == Values.BINARY else divide_by or 1
+        gain = BYTE_WHITE if values == Values.BINARY else (divide_by or 1)
         nodata = math.nan if is_tiff and picture.may_have_missing_pixels() else None
         return Storage(FLOAT, 1, divide_by, (gain,) * len(bands), nodata, keeps_scale=False)
 
-    dtype = BYTE if dtype.kind == "b" else dtype
+    if dtype.kind == "b":
+        dtype = BYTE
     nodata = as_sample(picture.channels.nodata, dtype) if is_tiff else None
     if divide_by:
         return Storage(dtype, full_scale_of(dtype), divide_by, (divide_by,) * len(bands), nodata)
     if values == Values.SAME_RANGE:
         # Such layers give the same result on any scale, and on the stored one nothing is rounded twice.
-        return Storage(dtype, full_scale_of(dtype), 1, ones, nodata)
+        return Storage(dtype, full_scale_of(dtype), 1, (1.0,) * len(bands), nodata)
     return Storage(dtype, full_scale_of(dtype), None, tuple(1 / band.scale for band in bands), nodata)
 
 
 def _keeps_type(picture: Picture, values: Values, divide_by: float | None, target: Target) -> bool:
-    """Whether a measurement's own type, scale and nodata value can hold the result."""
+    """Tell whether a measurement's own type, scale and nodata value can hold the result."""
     assert picture.measurement is not None
     bands = picture.measurement.bands
     if values < Values.SAME_RANGE_OR_ZERO or target.loses_digits:
@@ -109,7 +120,8 @@ def _keeps_type(picture: Picture, values: Values, divide_by: float | None, targe
 
 
 def _for_picture(picture: Picture, values: Values, divide_by: float | None, target: Target) -> Storage:
-    count, white = picture.samples.shape[1], picture.full_scale
+    count = picture.samples.shape[1]
+    white = picture.full_scale
     divide_by = divide_by or white
     if target.loses_digits:
         nodata = math.nan if target.format == "tif" and picture.may_have_missing_pixels() else None
@@ -122,26 +134,36 @@ def _for_picture(picture: Picture, values: Values, divide_by: float | None, targ
 
     # A value marks missing pixels only where the reader will know it, and in the units that they came in.
     came_as_array = bool(picture.channels.calibration.array_shape)
-    is_known = target.format == "tif" or (target.format == "npy" and (dtype.kind != "f" or came_as_array))
-    keeps_nodata = is_known and picture.codes is None and gain == divide_by
+    array_keeps_nodata = dtype.kind != "f" or came_as_array
+    reader_knows_nodata = target.format == "tif" or (target.format == "npy" and array_keeps_nodata)
+    keeps_nodata = reader_knows_nodata and picture.codes is None and gain == divide_by
     nodata = as_sample(picture.channels.nodata, dtype) if keeps_nodata else None
     if nodata is not None and dtype.kind == "f" and target.format == "tif" and nodata == 0:
         nodata = 0 if values == Values.SAME_RANGE else math.nan  # Many results are exactly 0.
     return Storage(dtype, full_scale, divide_by, (gain,) * count, nodata)
 
 
-def _picture_type(picture: Picture, kind: str) -> tuple[np.dtype, float]:
-    """Give the type and the full scale in which the format `kind` holds a picture's samples."""
-    dtype, white = picture.samples.dtype.newbyteorder("="), picture.full_scale
-    if kind == "npy" or dtype.kind == "f" or (dtype.kind == "i" and white == full_scale_of(dtype)):
-        return dtype, full_scale_of(dtype) if white >= 255 or dtype.kind == "f" else white
-    if dtype.kind == "i" and picture.samples.min() < 0:
+def _picture_type(picture: Picture, output_format: str) -> tuple[np.dtype, float]:
+    """Return the type and the full scale in which a format holds a picture's samples."""
+    dtype = picture.samples.dtype.newbyteorder("=")
+    white = picture.full_scale
+    if dtype.kind == "f":
         return dtype, full_scale_of(dtype)
-    if white <= 255:
-        return BYTE, 255  # A blur needs the greys between two levels.
-    dtype = np.min_scalar_type(min(int(white), 2**64 - 1))
-    # TIFF holds any number of bits up to 16, and JPEG holds 12. Other depths are stretched to fill their
-    # type.
-    is_whole_bits = int(white).bit_count() == int(white).bit_length() <= 16
-    is_held = (kind == "tif" and is_whole_bits) or (kind == "jpg" and white == 4095)
-    return dtype, white if is_held else full_scale_of(dtype)
+    is_signed = dtype.kind == "i"
+    if output_format == "npy" or (is_signed and white == full_scale_of(dtype)):
+        return dtype, white if white < BYTE_WHITE else full_scale_of(dtype)
+    if is_signed and picture.samples.min() < 0:
+        return dtype, full_scale_of(dtype)
+    if white <= BYTE_WHITE:
+        return BYTE, BYTE_WHITE  # A blur needs the greys between two levels.
+    dtype = np.min_scalar_type(min(int(white), np.iinfo(np.uint64).max))
+    # A depth that the format cannot hold is stretched to fill its type.
+    return dtype, white if _holds_depth(output_format, white) else full_scale_of(dtype)
+
+
+def _holds_depth(output_format: str, white: float) -> bool:
+    """Tell whether a format can say that this value, which is over 255, is white."""
+    if output_format == "jpg":
+        return white == JPEG_12_BIT_FULL_SCALE
+    bits = int(white).bit_length()
+    return output_format == "tif" and bits <= MAX_TIFF_BITS and int(white) == 2**bits - 1

@@ -111,10 +111,10 @@ def test_huge_images_take_turns_on_a_worker(cli, dask):
 
 DEADLY = """
 import os
-from convtool.batch import work
+from convtool.batch import recipe
 from convtool.files import formats
 
-work.open_decoder = lambda file, *_: os._exit(9) if "21.png" in file.path else formats.open_decoder(file)
+recipe.open_decoder = lambda file, *_: os._exit(9) if "21.png" in file.path else formats.open_decoder(file)
 """
 
 

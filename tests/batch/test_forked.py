@@ -51,11 +51,11 @@ def test_the_jobs_of_killed_workers_go_to_the_others(cli, flags):
 
 DEADLY = """
 import os
-from convtool.batch import work
+from convtool.batch import recipe
 from convtool.cli.main import main
 
-opening = work.open_decoder
-work.open_decoder = lambda file, *_: os._exit(9) if file.path == "in/00300.png" else opening(file)
+opening = recipe.open_decoder
+recipe.open_decoder = lambda file, *_: os._exit(9) if file.path == "in/00300.png" else opening(file)
 main()
 """
 

@@ -77,20 +77,20 @@ def test_what_a_failed_input_wrote_is_reported(cli):
 
 
 REWRITING = """
-from convtool.batch import work
+from convtool.batch.feature_maps import FeatureMaps
 from convtool.cli.main import main
 
-writing = work.write_maps
+writing = FeatureMaps.write_frame
 
 
-def rewrite_and_write(files, *rest):
+def rewrite_and_write(product, files, *rest):
     if files.job.file.path == "in/1.npy":
         open("in/1.npy", "wb").close()  # as np.save begins
         open("in/3.npy", "wb").close()
-    return writing(files, *rest)
+    return writing(product, files, *rest)
 
 
-work.write_maps = rewrite_and_write
+FeatureMaps.write_frame = rewrite_and_write
 main()
 """
 

@@ -264,3 +264,11 @@ def test_the_most_layers_on_a_picture_with_alpha(rng):
     Image.fromarray(stored).save("x.png")
     apply("x.png", "--net", "conv:identity median:3 conv:box pool:3 " * 50)
     assert (pixels("x_apply.png")[..., :3] == 90).all()
+
+
+@pytest.mark.parametrize("option", ["--bias 0", "--bias 1", "--padding 0", "--unit-sum"])
+def test_an_option_of_kernels_is_refused_with_a_network(cli, option):
+    """Even a value of zero would otherwise be ignored without a word."""
+    photo("a.png")
+    error = cli.error("apply", "a.png", "--net", "conv:1,3", *option.split())
+    assert f"{option.split()[0]} does not go with --net" in error
