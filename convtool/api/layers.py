@@ -11,7 +11,7 @@ from convtool.api.arguments import Size, as_images, as_one_map, as_real_array, r
 from convtool.api.running import run_model
 from convtool.banks.bank import from_array as bank_from_array
 from convtool.network.model import Model
-from convtool.network.node import Node, described
+from convtool.network.node import Node, make_node
 from convtool.terms import POOL_METHODS
 
 
@@ -95,7 +95,7 @@ def convolve(
     (2, 8, 16, 16)
     """
     bank = bank_from_array(as_real_array(weights), correlate, None if bias is None else as_real_array(bias))
-    node = described(
+    node = make_node(
         "conv",
         kernels=[bank],
         mode=mode,
@@ -161,7 +161,7 @@ def pool(
     >>> convtool.pool(x, method="mean", ceil=True)
     array([[[[4. , 6. , 2.5]]]], dtype=float32)
     """
-    node = described(
+    node = make_node(
         "pool",
         size=read_argument("size", grammar.window, size),
         stride=read_optional("stride", grammar.size, stride),
@@ -213,7 +213,7 @@ def threshold(
     level = read_argument("at", grammar.level, at)
     is_level_per_map = isinstance(level, str)
     maps = as_images(values) if is_level_per_map else as_one_map(values)
-    node = described("threshold", at=level, binary=binary, below=below)
+    node = make_node("threshold", at=level, binary=binary, below=below)
     return _run_layer(node, maps).reshape(values.shape)
 
 
@@ -356,12 +356,12 @@ def softmax(x: ArrayLike) -> np.ndarray:
     values = as_real_array(x)
     # A vector of K scores becomes one pixel with K channels.
     maps = as_images(values if values.ndim > 2 else values[..., np.newaxis, np.newaxis])
-    return _run_layer(described("softmax"), maps).reshape(values.shape)
+    return _run_layer(make_node("softmax"), maps).reshape(values.shape)
 
 
 def _activate(kind: str, x: ArrayLike) -> np.ndarray:
     values = as_real_array(x)
-    return _run_layer(described(kind), as_one_map(values)).reshape(values.shape)
+    return _run_layer(make_node(kind), as_one_map(values)).reshape(values.shape)
 
 
 def _run_layer(node: Node, images: np.ndarray) -> np.ndarray:

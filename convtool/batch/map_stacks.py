@@ -20,7 +20,7 @@ from convtool.errors import ConvtoolError
 from convtool.files.encoders.tiff import dialect_for_maps, tiff_output
 from convtool.files.loading import to_maps
 from convtool.files.stack import Stack
-from convtool.layers.channels import Take, taking
+from convtool.layers.channels import Take, layers_to_take
 from convtool.terms import Strongest, as_maps, is_ome_name
 
 VALUE_BYTES = np.dtype(np.float32).itemsize
@@ -97,7 +97,7 @@ class MapStackWriter:
             else:
                 result = self._maps_for_file(self._result(stage, frame, workers), index)
             planes = distinct_planes(result)
-            blocks = planes.then(taking(map_indices, planes.map_count)).blocks()
+            blocks = planes.then(layers_to_take(map_indices, planes.map_count)).blocks()
             # Blocks are lazy, so a worker that has a page to itself must compute them before it returns.
             is_on_worker = workers is SERIAL and self.input.workers.count > 1
             return list(blocks) if is_on_worker else blocks

@@ -2,7 +2,6 @@
 
 import io
 import threading
-from functools import cached_property
 from typing import TypeVar, cast
 
 from convtool.batch.product import Product
@@ -24,6 +23,7 @@ class OpenInput:
     def __init__(self, recipe: Recipe, decoder: Decoder) -> None:
         self.recipe = recipe
         self.decoder = decoder
+        self._checksum: int | None = None
         self._reading = threading.Lock()
         self._fitting = threading.Lock()
         self._fitted: dict[Volume, Product] = {}
@@ -41,9 +41,15 @@ class OpenInput:
         """Decode a frame as the recipe's product takes it."""
         return self.picture(frame, calibrated=self.recipe.product.reads_as_picture)
 
-    @cached_property
+    @property
     def checksum(self) -> int:
         """The checksum of the file and its sidecars."""
+        # On Python 3.11, `cached_property` would make the threads of a batch take turns.
+        if self._checksum is None:
+            self._checksum = self._read_checksum()
+        return self._checksum
+
+    def _read_checksum(self) -> int:
         stream = self.decoder.stream
         position = stream.tell()
         total = checksum(read_pieces(stream, 0, stream.seek(0, io.SEEK_END)))

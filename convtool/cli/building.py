@@ -12,7 +12,7 @@ from convtool.drawing.style import Style, palette
 from convtool.errors import about
 from convtool.files.preparing import Loading
 from convtool.network.model import Model
-from convtool.network.node import described
+from convtool.network.node import make_node
 from convtool.network.weight_choices import ConvolutionChoice
 from convtool.terms import DEFAULT_QUALITY
 
@@ -75,7 +75,7 @@ def convolution_model(
     bank: BankOptions, sliding: SlidingOptions, later: LaterLayerOptions, seed: int
 ) -> Model:
     """Return the model of one convolution and the layers that the options put after it."""
-    convolution = described(
+    convolution = make_node(
         "conv",
         kernels=bank.kernels,
         filters=bank.filters,
@@ -95,11 +95,11 @@ def convolution_model(
     nodes = [convolution]
     activation = bank.activation or convolution.layer.bank.activation
     if activation != "none":
-        nodes.append(described(activation))
+        nodes.append(make_node(activation))
     if later.combine is not None:
-        nodes.append(described("combine", **later.combine))
+        nodes.append(make_node("combine", **later.combine))
     if later.threshold is not None or later.binary:
-        nodes.append(described("threshold", at=later.threshold, binary=later.binary, per_page=later.per_page))
+        nodes.append(make_node("threshold", at=later.threshold, binary=later.binary, per_page=later.per_page))
     if later.pool is not None:
-        nodes.append(described("pool", size=later.pool))
+        nodes.append(make_node("pool", size=later.pool))
     return Model.of(nodes, seed, files=bank.kernels)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from convtool.batch.inputs import Input
-    from convtool.drawing.explain.steps import Slide
+    from convtool.drawing.explain.steps import ExplainedMap
     from convtool.layers.stage import Stage
     from convtool.network.model import Model
 
@@ -97,7 +97,7 @@ def command(
     from convtool.batch.paths import ReadFiles, check_single_output
     from convtool.cli.building import convolution_model
     from convtool.drawing.explain.explanation import explain
-    from convtool.drawing.explain.steps import chosen_slides, visits_of
+    from convtool.drawing.explain.steps import compute_stages, maps_to_explain
     from convtool.engine.session import arithmetic
     from convtool.files.atomic import atomic_write
 
@@ -118,11 +118,11 @@ def command(
     is_step_chosen = any((output, layer, map_index, position))
     position = position or (0, 0)
     with arithmetic():
-        visits = visits_of(image, stages)
+        visits = compute_stages(image, stages)
         slides = []
         if is_step_chosen:
             only_convolutions = as_dense and output is not None
-            slides = chosen_slides(visits, layer, map_index, position, only_convolutions)
+            slides = maps_to_explain(visits, layer, map_index, position, only_convolutions)
         if output is not None:
             check_single_output(output, overwrite, ReadFiles([image_file], model.files))
             with as_failure(), atomic_write(output, overwrite) as out:
@@ -187,7 +187,9 @@ def _read_with_stages(
     return image, stages
 
 
-def _write(out: BinaryIO, output_format: str, slides: "list[Slide]", position: Pair, as_dense: bool) -> None:
+def _write(
+    out: BinaryIO, output_format: str, slides: "list[ExplainedMap]", position: Pair, as_dense: bool
+) -> None:
     if output_format == "npz":
         from scipy import sparse
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from convtool.batch.inputs import Input
     from convtool.engine.workers import Workers
     from convtool.network.model import Model
-    from convtool.training.data import Data, Reading
+    from convtool.training.datasets import Dataset, ImageReader
     from convtool.training.mask_files import MaskedImages
 
 
@@ -47,12 +47,12 @@ data = gathered(
 )
 
 
-def reading_for(model: "Model", loading: LoadingOptions) -> "Reading":
+def reading_for(model: "Model", loading: LoadingOptions) -> "ImageReader":
     """Return how a dataset's files are read for this model."""
     from convtool.cli.building import loading_for
-    from convtool.training.data import Reading
+    from convtool.training.datasets import ImageReader
 
-    return Reading(loading_for(model, loading), loading.frame, complain)
+    return ImageReader(loading_for(model, loading), loading.frame, complain)
 
 
 def start_workers(jobs: int | None) -> "Workers":
@@ -65,7 +65,9 @@ def start_workers(jobs: int | None) -> "Workers":
     return Workers(jobs or usable_cores())
 
 
-def open_dataset(options: DataOptions, reading: "Reading", part: str | None = None) -> "Data | MaskedImages":
+def open_dataset(
+    options: DataOptions, reading: "ImageReader", part: str | None = None
+) -> "Dataset | MaskedImages":
     """Open the dataset that the options name. `part` is as for `open_classes`."""
     from convtool.training.mask_files import MaskedImages
 
@@ -78,14 +80,14 @@ def open_dataset(options: DataOptions, reading: "Reading", part: str | None = No
     return open_classes(options.inputs[0], reading, part)
 
 
-def open_classes(path: str, reading: "Reading", part: str | None = None) -> "Data":
+def open_classes(path: str, reading: "ImageReader", part: str | None = None) -> "Dataset":
     """Open a folder of classes, or the pair `part` of an `.npz`: by default its test pair, if it has one."""
     from convtool.banks.tensor_files import TensorFile, kind_of
-    from convtool.training.archives import Archive
-    from convtool.training.data import Folders
+    from convtool.training.archives import ArchiveDataset
+    from convtool.training.datasets import FolderDataset
 
     if os.path.isdir(path):
-        return Folders(path, reading)
+        return FolderDataset(path, reading)
     with about(path):
         if kind_of(path) != "npz":
             raise ConvtoolError(
@@ -95,7 +97,7 @@ def open_classes(path: str, reading: "Reading", part: str | None = None) -> "Dat
     if part is None:
         has_only_train = "x_train" in file.shapes and "x_test" not in file.shapes
         part = "train" if has_only_train else "test"
-    return Archive(file, path, part)
+    return ArchiveDataset(file, path, part)
 
 
 def figure_format(path: str | None, formats: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ def command(
     from convtool.cli.processing import process
     from convtool.cli.recipe import build_recipe
     from convtool.network.model import Model
-    from convtool.network.node import described
+    from convtool.network.node import make_node
 
-    model = Model.of([described("pool", size=size, stride=stride, method=method, mode=mode, ceil=ceil)])
+    model = Model.of([make_node("pool", size=size, stride=stride, method=method, mode=mode, ceil=ceil)])
     return process(build_recipe(FeatureMaps(model), "pool", batch, loading, drawing), batch)

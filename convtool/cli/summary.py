@@ -44,7 +44,7 @@ def command(source: ModelSource, shape: Shape | None, as_json: bool) -> None:
       convtool summary --model digits.keras --json
     """
     from convtool.cli.building import loading_for
-    from convtool.drawing.summary import feeding, summary_table
+    from convtool.drawing.summary import preparation_in_words, summary_table
 
     model = load_model(source, seed=None, size=(shape[1], shape[2]) if shape else None)
     if shape is None:
@@ -57,7 +57,7 @@ def command(source: ModelSource, shape: Shape | None, as_json: bool) -> None:
         return
     click.echo(summary_table(stages, shape), nl=False)
     if source.model is not None:
-        click.echo("\n" + feeding(loading_for(model, LoadingOptions()), shape))
+        click.echo("\n" + preparation_in_words(loading_for(model, LoadingOptions()), shape))
 
 
 def _stages(model: "Model", shape: Shape) -> "list[Stage]":

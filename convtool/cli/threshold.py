@@ -36,7 +36,7 @@ def command(
     from convtool.cli.processing import process
     from convtool.cli.recipe import build_recipe
     from convtool.network.model import Model
-    from convtool.network.node import described
+    from convtool.network.node import make_node
 
-    model = Model.of([described("threshold", at=level, binary=binary, below=below, per_page=per_page)])
+    model = Model.of([make_node("threshold", at=level, binary=binary, below=below, per_page=per_page)])
     return process(build_recipe(FeatureMaps(model), "threshold", batch, loading, drawing), batch)

@@ -136,7 +136,7 @@ def _prepare(
     overwrite: bool,
 ) -> "TrainingJob":
     """Open the datasets, check the outputs against all their files, and only then read the samples."""
-    from convtool.training.archives import has_test_pair
+    from convtool.training.archives import has_test_set
     from convtool.training.classification import classification_job
     from convtool.training.mask_files import MaskedImages
     from convtool.training.segmentation import segmentation_job
@@ -156,7 +156,7 @@ def _prepare(
         labelled.check_outputs(outputs, overwrite, images, also_read)
         return segmentation_job(model, dataset, data.unmarked, share, settings, workers)
 
-    if validation is None and has_test_pair(dataset.path):
+    if validation is None and has_test_set(dataset.path):
         validation = dataset.path
     validation_set = None
     if isinstance(validation, str):

@@ -80,7 +80,7 @@ def _aligned_column(heading: str, rows: Sequence[Row]) -> list[str]:
     return [cell.ljust(width) if heading in TEXT_HEADINGS else cell.rjust(width) for cell in cells]
 
 
-def feeding(loading: Loading, shape: Shape) -> str:
+def preparation_in_words(loading: Loading, shape: Shape) -> str:
     """Say in a sentence how a picture is prepared for a model whose input has this shape."""
     steps = [_size_in_words(loading), f"{_channels_in_words(loading, shape[0])}, from 0 to {loading.white:g}"]
     if loading.normalize:

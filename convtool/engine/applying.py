@@ -10,7 +10,7 @@ from convtool.channels import Channels, Form, side_by_side
 from convtool.engine import storing
 from convtool.engine.borders import padded_reader
 from convtool.engine.maps import STRIP_BYTES, Maps, byte_count, from_array, rows_within
-from convtool.layers.channels import taking
+from convtool.layers.channels import layers_to_take
 from convtool.layers.layer import Layer, Prepared
 from convtool.layers.window import PIXEL, Window
 from convtool.terms import Shape
@@ -29,7 +29,7 @@ def apply(layer: Layer, *sources: Maps) -> Maps:
         sources = tuple(
             storing.stored(each) if each.margin and storing.is_small(each.shape) else each for each in sources
         )
-    maps = beside(sources)
+    maps = concatenate(sources)
     if maps.depth >= MAX_DEPTH:
         maps = storing.stored(maps)
     # The plan already has the channels that come out, so the passes need not track them.
@@ -51,10 +51,10 @@ def apply_all(layers: Iterable[Layer], maps: Maps) -> Maps:
 
 def select(source: Maps, maps: Sequence[int]) -> Maps:
     """Keep only these maps."""
-    return apply_all(taking(maps, source.map_count), source)._replace(is_stored=source.is_stored)
+    return apply_all(layers_to_take(maps, source.map_count), source)._replace(is_stored=source.is_stored)
 
 
-def beside(sources: Sequence[Maps]) -> Maps:
+def concatenate(sources: Sequence[Maps]) -> Maps:
     """Put the maps of several stages of one size one after another."""
     if len(sources) == 1:
         return sources[0]
@@ -95,7 +95,7 @@ def _plan(layer: Layer, *inputs: Form) -> tuple[Form, list[Layer]]:
     form = side_by_side(inputs)
     layers = [layer]
     if output.channels.equal_planes and (part := layer.part(range(0, output.shape[0], 3), form.shape)):
-        layers = [*taking(part.inputs, form.shape[0]), *part.layers]
+        layers = [*layers_to_take(part.inputs, form.shape[0]), *part.layers]
     passes: list[Layer] = []
     while layers:
         first, *layers = layers
@@ -106,8 +106,8 @@ def _plan(layer: Layer, *inputs: Form) -> tuple[Form, list[Layer]]:
 
 
 @lru_cache(32)
-def _prepared_once(layer: Layer, shape: Shape, most_rows: int) -> Prepared:
-    return layer.prepare(shape, most_rows)
+def _prepared_once(layer: Layer, shape: Shape, max_rows: int) -> Prepared:
+    return layer.prepare(shape, max_rows)
 
 
 def _tripled(planes: Maps, shape: Shape) -> Maps:
@@ -159,18 +159,18 @@ def _in_strips(layer: Layer, window: Window, source: Maps, shape: Shape) -> Maps
     stride = window.stride[0]
     overlap = max(0, window.extent[0] - stride)
     margin = math.ceil((source.margin + overlap) / stride)
-    most_rows = min(
+    max_rows = min(
         rows_within(LARGEST_STRIP_BYTES, shape), rows_within(LARGEST_STRIP_BYTES, source.shape) // stride + 1
     )
     if byte_count(shape) <= SMALL_RESULT_BYTES:
-        compute, row_unit = _prepared_once(layer, source.shape, most_rows)
+        compute, row_unit = _prepared_once(layer, source.shape, max_rows)
     else:
-        compute, row_unit = layer.prepare(source.shape, most_rows)
+        compute, row_unit = layer.prepare(source.shape, max_rows)
 
     rows = _rows_in_cache(source, shape, stride)
     # A strip that is short beside its margin repeats much work. A layer that adds no margin of its own needs
     # no taller strips than its source has.
-    fewest_rows = min(ROWS_PER_MARGIN_ROW * margin, most_rows)
+    fewest_rows = min(ROWS_PER_MARGIN_ROW * margin, max_rows)
     rows = max(rows, fewest_rows if overlap else min(fewest_rows, source.strip_rows // stride))
     if rows < shape[1]:
         rows = max(row_unit, rows // row_unit * row_unit)

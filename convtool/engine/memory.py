@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 LARGE_BYTES = 32 << 20  # The C library recycles smaller blocks by itself.
-MOST_SPARE_BYTES = 176 << 20
+MAX_SPARE_BYTES = 176 << 20
 
 _spare: deque[np.ndarray] = deque(maxlen=1)
 
@@ -35,6 +35,6 @@ def empty(shape: tuple[int, ...], dtype: type[np.number] = np.float32) -> np.nda
         block = np.empty(size, np.uint8)
     # Every view of this array refers to it, not to the block, so it is the last of them to go.
     array = np.frombuffer(block.data[:size], dtype)
-    if block.size <= MOST_SPARE_BYTES:
+    if block.size <= MAX_SPARE_BYTES:
         weakref.finalize(array, _spare.append, block)
     return array.reshape(shape)

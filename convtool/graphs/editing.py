@@ -18,7 +18,7 @@ def extract(
     `feed` may hold any of the graph's tensors. They become inputs, and the nodes that made them are left out.
     """
     graph = outline.graph
-    nodes = outline.behind(names, given=feed)
+    nodes = outline.nodes_needed_for(names, given=feed)
     used = {name for node in nodes for name in node.reads} | {*names, *feed}
 
     encoded_nodes = [_without_fed_outputs(node, feed) for node in nodes]

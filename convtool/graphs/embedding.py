@@ -55,7 +55,7 @@ class Embedding:
         example = self.model.graph_input.tensor(np.zeros(shape, np.float32))
         x = self._as_its_input(graph, x, example, is_batched)
         tensor = self.model.tensor_of(stage)
-        nodes = self.outline.behind([tensor])
+        nodes = self.outline.nodes_needed_for([tensor])
         new_sides = self._freed_reshapes(graph, nodes) if is_batched else {}
         used = {name for node in nodes for name in (node.inputs[:1] if node in new_sides else node.reads)}
         encoded: list[Encoded] = [writing.node("Identity", [x], self.outline.input)]

@@ -172,7 +172,9 @@ def _length_from_reshape(runtime: Runtime, node: Node) -> int | None:
         return None
     outline = runtime.outline
     new_shape = node.inputs[1]
-    depends_on_input = any(outline.input in earlier.reads for earlier in outline.behind([new_shape]))
+    depends_on_input = any(
+        outline.input in earlier.reads for earlier in outline.nodes_needed_for([new_shape])
+    )
     if depends_on_input:
         return None
     _batch, *sides = runtime.constants([new_shape])[0].tolist()

@@ -29,7 +29,9 @@ from convtool.layers.stage import Stage
 from convtool.onnx_format.builder import PREFIX
 from convtool.terms import Pair, Shape
 
-SHARED_PIXELS = 160 * 160  # Below this, more threads gain little, and can change the last bit of a result.
+MIN_PIXELS_FOR_THREADS = (
+    160 * 160
+)  # Below this, more threads gain little, and can change the last bit of a result.
 FITTING_OPTIONS = ("bgr", "fit", "resample", "crop_share", "round_cover", "floor_corner")
 SCALING_OPTIONS = ("normalize", "as_bytes")
 
@@ -163,7 +165,7 @@ class GraphModel:
     def layers_to(self, name: str) -> list[GraphLayer]:
         """List the layers that lead to a stage. The last one bears the name that was asked for."""
         tensor = self.tensor_of(name)
-        made = {output for node in self._outline.behind([tensor]) for output in node.outputs}
+        made = {output for node in self._outline.nodes_needed_for([tensor]) for output in node.outputs}
         layers = [layer for layer in self.naming.layers if layer.tensor in made]
         if layers and layers[-1].tensor == tensor:
             return [*layers[:-1], layers[-1]._replace(name=name)]
@@ -283,7 +285,7 @@ class GraphModel:
         for node in self._outline.image_nodes:
             if not later.isdisjoint(node.reads):
                 later.update(node.outputs)
-        needed = self._outline.behind([self.tensor_of(name) for name in names], [changed])
+        needed = self._outline.nodes_needed_for([self.tensor_of(name) for name in names], [changed])
         after = [node for node in needed if later.intersection(node.outputs)]
         return [
             tensor for node in after for tensor in self._outline.image_inputs(node) if tensor not in later
@@ -295,7 +297,7 @@ class GraphModel:
         """Run one image at a time, so that none depends on the others. A large lone one gets every core."""
         tensors = [self.tensor_of(name) for name in names]
         distinct = list(dict.fromkeys(tensors))
-        threads = workers.count if count == 1 and math.prod(size) >= SHARED_PIXELS else 1
+        threads = workers.count if count == 1 and math.prod(size) >= MIN_PIXELS_FOR_THREADS else 1
 
         def run_one(index: int) -> list[np.ndarray]:
             outputs = dict(zip(distinct, self.runtime.run(distinct, feed_for(index), threads), strict=True))

@@ -165,7 +165,7 @@ class Outline:
                 name = self.image_inputs(node)[0]
         return None
 
-    def behind(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
+    def nodes_needed_for(self, names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
         """Return, in order, the nodes that are needed to compute the named tensors from the given ones."""
         needed = set(names)
         known = set(given)

@@ -25,7 +25,7 @@ def measure(
 ) -> list[Stage]:
     """Return a stage for each of these layers, for a picture of this shape."""
     outline = runtime.outline
-    nodes = outline.behind(layer.tensor for layer in layers)
+    nodes = outline.nodes_needed_for(layer.tensor for layer in layers)
     feed = {outline.input: graph_input.tensor(np.zeros(shape, np.float32))}
     shapes = runtime.shapes(_tensors_to_measure(outline, nodes, layers), feed)
     # An array whose type has no fields has a shape, but takes no memory.

@@ -40,7 +40,7 @@ class Take(EachPixel):
         return channels.select(self.maps, shape[0])
 
 
-def taking(maps: Sequence[int], count: int) -> list[Layer]:
+def layers_to_take(maps: Sequence[int], count: int) -> list[Layer]:
     """Return the layers that keep only these of `count` maps. To keep them all takes no layer."""
     if list(maps) == list(range(count)):
         return []
@@ -56,7 +56,7 @@ class Gray(EachPixel):
 
     def passes(self, shape: Shape, channels: Channels) -> list[Layer]:
         equals_first_plane = shape[0] == 1 or (shape[0] == 3 and channels.equal_planes)
-        return taking([0], shape[0]) if equals_first_plane else [self]
+        return layers_to_take([0], shape[0]) if equals_first_plane else [self]
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         if x.shape[1] == 3:

@@ -14,7 +14,7 @@ from convtool.arithmetic.padding import padded
 from convtool.arithmetic.winograd import batched_method
 from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError, counted
-from convtool.layers.channels import Gray, taking
+from convtool.layers.channels import Gray, layers_to_take
 from convtool.layers.layer import Initialiser, Layer, Parameters, Part, Prepared, StoredLayer, require_maps
 from convtool.layers.sliding import Sliding
 from convtool.layers.stage import Cost
@@ -95,7 +95,7 @@ class Convolution(WeightedSum):
     def output_channels(self, channels: Channels, shape: Shape) -> Channels:
         after = channels.as_maps(self.labels)._replace(brightness=channels.brightness and self._averages())
         if channels.values != Values.UNRELATED:
-            after = after._replace(values=channels.values.at_most(self._keeps(shape)))
+            after = after._replace(values=channels.values.at_most(self._values_kept(shape)))
         if not self.sliding.per_channel:
             return after
         if len(self.weight) == 1:
@@ -107,7 +107,7 @@ class Convolution(WeightedSum):
         after = after._replace(kind=channels.kind, equal_planes=channels.equal_planes, names=names)
         return after if self.filters_each_map_alike else after.with_unequal_planes()
 
-    def _keeps(self, shape: Shape) -> Values:
+    def _values_kept(self, shape: Shape) -> Values:
         """A weighted mean stays within the range of its input, and of the zeros that pad it."""
         if self.weight.min() < 0 or not self._averages():
             return Values.SAME_UNIT
@@ -145,25 +145,23 @@ class Convolution(WeightedSum):
         _, _, height, width = self.kernels.output_shape(x.shape)
         return self._correlation((height, width), height).compute(x, (0, height), None)
 
-    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
-        return self._correlation(self.window(shape).output_size(shape[1:]), most_rows)
+    def prepare(self, shape: Shape, max_rows: int) -> Prepared:
+        return self._correlation(self.window(shape).output_size(shape[1:]), max_rows)
 
-    def _correlation(self, output_size: Pair, most_rows: int) -> Prepared:
+    def _correlation(self, output_size: Pair, max_rows: int) -> Prepared:
         kernels = self.kernels
         if not self.sliding.per_channel:
-            correlate = Correlation(kernels, output_size, most_rows)
+            correlate = Correlation(kernels, output_size, max_rows)
             return Prepared(lambda x, rows, out: correlate(x, out), correlate.method.row_unit)
         planes = np.split(kernels.weights, kernels.weights.shape[1], 1)
-        by_channel = [
-            Correlation(kernels._replace(weights=plane), output_size, most_rows) for plane in planes
-        ]
+        by_channel = [Correlation(kernels._replace(weights=plane), output_size, max_rows) for plane in planes]
         return Prepared(lambda x, rows, out: per_channel(by_channel, x, out), by_channel[0].method.row_unit)
 
     def passes(self, shape: Shape, channels: Channels) -> Sequence[Layer]:
         if self.sees_luma:
             return [*Gray().passes(shape, channels), self.replace(weight=self.weight[:, None])]
         if channels.equal_planes and shape[0] == 3 and not self.sliding.per_channel:
-            return [*taking([0], 3), self.replace(weight=self.weight.sum(1, keepdims=True))]
+            return [*layers_to_take([0], 3), self.replace(weight=self.weight.sum(1, keepdims=True))]
         return [self]
 
     def part(self, maps: Sequence[int], shape: Shape) -> Part:
@@ -176,7 +174,7 @@ class Convolution(WeightedSum):
         if layer.weight.ndim == 4:
             layer = layer.replace(weight=layer.weight[:, inputs])
         wanted = (filter_of_map * len(inputs) + input_of_map).tolist()
-        return Part([layer, *taking(wanted, len(filters) * len(inputs))], inputs.tolist())
+        return Part([layer, *layers_to_take(wanted, len(filters) * len(inputs))], inputs.tolist())
 
     def _with_filters(self, filters: Sequence[int]) -> "Convolution":
         parameters = {name: array[list(filters)] for name, array in self.parameters().items()}
@@ -196,10 +194,10 @@ class Convolution(WeightedSum):
     def without_padding(self) -> Layer:
         return self.replace(sliding=self.sliding._replace(mode=None, padding=None))
 
-    def absorbing(self, mean: np.ndarray, deviation: np.ndarray) -> Layer | None:
+    def with_standardising_absorbed(self, mean: np.ndarray, deviation: np.ndarray) -> Layer | None:
         if self.sliding.per_channel and mean.any():  # One bias serves every channel.
             return None
-        return super().absorbing(mean, deviation)
+        return super().with_standardising_absorbed(mean, deviation)
 
     def forward_batch(self, x: np.ndarray) -> np.ndarray:
         if not self.filters_each_map_alike:

@@ -269,7 +269,7 @@ class Layer:
         """Return the loss's gradient at each parameter, given the padded input and the output's gradient."""
         raise NotImplementedError
 
-    def absorbing(self, mean: np.ndarray, deviation: np.ndarray) -> "Layer | None":
+    def with_standardising_absorbed(self, mean: np.ndarray, deviation: np.ndarray) -> "Layer | None":
         """Return a layer that gives for x what this one gives for (x - mean) / deviation, if there is one.
 
         Each has a value for every channel. Padding counts as part of x.
@@ -308,7 +308,7 @@ class Layer:
         """If it takes a weighted mean, return a layer that does so to each map, and its weights' sum."""
         return None
 
-    def skipping(self) -> "tuple[Layer, float] | None":
+    def skipping_one_value(self) -> "tuple[Layer, float] | None":
         """Return a layer that does the same but passes over pixels of one value, and that value."""
         return None
 
@@ -322,7 +322,7 @@ class Layer:
         """Return simpler layers that do the same one after another."""
         return [self]
 
-    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
+    def prepare(self, shape: Shape, max_rows: int) -> Prepared:
         """Do the work that all the strips of such an input share."""
         return Prepared(lambda x, rows, out: self.forward(x))
 

@@ -90,7 +90,7 @@ class Pooling(EachMap):
         shape = x.shape[1:]
         return self.prepare(shape, 0).compute(x, (0, self.output_shape(shape)[1]), None)
 
-    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
+    def prepare(self, shape: Shape, max_rows: int) -> Prepared:
         across = self._windows_along(1, (0, self.output_shape(shape)[2]), shape)
         return Prepared(
             lambda x, rows, out: pool(x, self.method, self._windows_along(0, rows, shape), across)
@@ -120,7 +120,7 @@ class Pooling(EachMap):
     def as_blur(self) -> tuple[Layer, float] | None:
         return (self, 1) if self.method == "mean" else None
 
-    def skipping(self) -> tuple[Layer, float] | None:
+    def skipping_one_value(self) -> tuple[Layer, float] | None:
         return {"max": (self, -math.inf), "min": (self, math.inf)}.get(self.method)
 
     def to_onnx(self, graph: "GraphBuilder", x: str, shape: Shape) -> str:
@@ -157,5 +157,5 @@ class Median(EachMap):
     def keeps_probabilities(self) -> bool:
         return True
 
-    def skipping(self) -> tuple[Layer, float]:
+    def skipping_one_value(self) -> tuple[Layer, float]:
         return self.replace(skips_nan=True), math.nan

@@ -53,7 +53,7 @@ class Resize(EachMap):
     def forward(self, x: np.ndarray) -> np.ndarray:
         return self._stretch(x, self.placement(x.shape[1:]), 0, (0, self.size[0]))
 
-    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
+    def prepare(self, shape: Shape, max_rows: int) -> Prepared:
         view = self.placement(shape)
 
         def compute(x: np.ndarray, rows: Pair, out: np.ndarray | None) -> np.ndarray:

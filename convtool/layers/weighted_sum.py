@@ -19,7 +19,7 @@ class WeightedSum(Layer):
         weight, bias = initialiser.weight_and_bias(self.weight.shape)
         return {"weight": weight} if self.bias is None else {"weight": weight, "bias": bias}
 
-    def absorbing(self, mean: np.ndarray, deviation: np.ndarray) -> Layer | None:
+    def with_standardising_absorbed(self, mean: np.ndarray, deviation: np.ndarray) -> Layer | None:
         if self.bias is None and mean.any():
             return None
         by_channel = self.weight.astype(np.float64).reshape(len(self.weight), len(mean), -1)

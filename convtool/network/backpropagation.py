@@ -31,7 +31,7 @@ def forward(
     """Compute the output from the given stages. The last step's `y` holds it. Dropout needs an `rng`."""
     values = dict(given)
     steps = []
-    for node in network.behind([network.output], given):
+    for node in network.nodes_needed_for([network.output], given):
         inputs = [values[name] for name in node.inputs]
         x = inputs[0] if len(inputs) == 1 else np.concatenate(inputs, 1)
         x = read_only(node.layer.pad(x))  # The backward pass needs x, so no layer may write over it.

@@ -30,7 +30,7 @@ from convtool.onnx_format.wire import Message
 from convtool.terms import RELEASE, Shape
 
 EXAMPLE_SIZES = (1024, 2048)  # A network with no size of its own is measured at these.
-MOST_BYTES = 2**31 - 1  # A protocol buffer can be no larger.
+MAX_BYTES = 2**31 - 1  # A protocol buffer can be no larger.
 OLDEST_IR_VERSION = 4  # Before it, stored tensors had to be listed among a graph's inputs.
 TRIAL_IMAGES = 3
 TOLERANCE = 1e-3  # This share of the largest result may differ in the trial.
@@ -65,7 +65,9 @@ class _Exporter:
         graph = model.network.graph
         size = loading.resize or (TRIAL_SIZE if graph else (EXAMPLE_SIZES[0],) * 2)
         self.form = Form((channels, *size), kind)
-        if not self.has_fixed_size and graph is None:
+        if self.has_fixed_size:
+            loading.check_size(self.form.shape)
+        elif graph is None:
             _require_any_size(model, self.form, stage)
         self.network = model.network_for(self.form)
         self.stages = {each.name: each for each in self.network.stages(self.form.shape, stage)}
@@ -94,7 +96,7 @@ class _Exporter:
         )
         encode_graph = exported.whole_graph if is_batched else exported.graph_in_loop
         content = encode_graph(graph, tensors[self.stage], signature)
-        limits.check("the size of the ONNX file in bytes", len(content), MOST_BYTES)
+        limits.check("the size of the ONNX file in bytes", len(content), MAX_BYTES)
 
         naming = self._naming(graph, tensors, output)
         # An imported model keeps its own opsets and functions.
@@ -116,7 +118,7 @@ class _Exporter:
             image = layer.to_onnx(graph, image, self.form.shape)
         tensors = {INPUT: image}
         shapes = {INPUT: self.form.shape} | {name: stage.shape for name, stage in self.stages.items()}
-        for node in self.network.behind([self.stage]):
+        for node in self.network.nodes_needed_for([self.stage]):
             graph.scope = node.name
             if self.embedding and self.stages[node.name].operator:
                 tensors[node.name] = self.embedding.add_to(
@@ -162,10 +164,14 @@ class _Exporter:
         if self.embedding is None:
             return {}, {}
         graph = self.embedding.model
-        cuts = [node.name for node in self.network.behind([self.stage]) if self.stages[node.name].operator]
+        cuts = [
+            node.name
+            for node in self.network.nodes_needed_for([self.stage])
+            if self.stages[node.name].operator
+        ]
         made = {
             name
-            for node in self.embedding.outline.behind(map(graph.tensor_of, cuts))
+            for node in self.embedding.outline.nodes_needed_for(map(graph.tensor_of, cuts))
             for name in node.outputs
         }
         layers = {layer.name: layer for cut in cuts for layer in graph.layers_to(cut)}
@@ -205,7 +211,7 @@ def _require_any_size(model: Model, form: Form, stage: str) -> None:
     if not model.network.is_flat(stage):
         return
     flatten = next(node for node in model.network.nodes if node.layer.flattens())
-    before = Network(tuple(model.network.behind(flatten.inputs)), flatten.inputs[-1])
+    before = Network(tuple(model.network.nodes_needed_for(flatten.inputs)), flatten.inputs[-1])
     examples = [form._replace(shape=(form.shape[0], side, side)) for side in EXAMPLE_SIZES]
     if len({before.build(example, seed=None).output_form(example).shape for example in examples}) > 1:
         raise ConvtoolError(

@@ -97,7 +97,7 @@ def _nodes_after(network: Network, stage: str) -> list[Node]:
     """List the nodes between a stage and the output."""
     changed = {stage}
     later = []
-    for node in network.behind([network.output]):
+    for node in network.nodes_needed_for([network.output]):
         if not changed.isdisjoint(node.inputs):
             changed.add(node.name)
             later.append(node)

@@ -3,15 +3,15 @@
 from convtool import limits
 from convtool.errors import ConvtoolError, about
 
-MOST_BYTES = 16_000_000
+MAX_BYTES = 16_000_000
 NOT_UTF_8 = "it is not UTF-8 text; save it as UTF-8"
 
 
 def read_labels(path: str) -> tuple[str, ...]:
     """Return the names in order. Blank lines are left out."""
     with about(path), open(path, "rb") as stream:
-        content = stream.read(MOST_BYTES + 1)
-        limits.check("its size in bytes", len(content), MOST_BYTES)
+        content = stream.read(MAX_BYTES + 1)
+        limits.check("its size in bytes", len(content), MAX_BYTES)
         try:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:

@@ -51,7 +51,7 @@ class Model:
 
     @classmethod
     def of(cls, nodes: Sequence[Node], seed: int | None = DEFAULT_SEED, files: Sequence[str] = ()) -> "Model":
-        """Make a model from a chain of nodes that `described` made."""
+        """Make a model from a chain of nodes that `make_node` made."""
         limits.check("the number of layers", len(nodes), limits.LAYERS)
         return Model(Network().then(nodes), seed, files)
 

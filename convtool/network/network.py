@@ -58,7 +58,7 @@ class Network(NamedTuple):
                 self.node(name)
         return sorted(dict.fromkeys(names), key=lambda name: order.get(name, -1))
 
-    def behind(self, names: Iterable[str], given: Collection[str] = (INPUT,)) -> list[Node]:
+    def nodes_needed_for(self, names: Iterable[str], given: Collection[str] = (INPUT,)) -> list[Node]:
         """List, in order, the nodes that it takes to make these stages from the given ones."""
         needed = dict.fromkeys(names)
         nodes = []
@@ -110,7 +110,7 @@ class Network(NamedTuple):
     # These methods make another network from this one.
 
     def then(self, added: Sequence[Node], follows: str = "") -> "Network":
-        """Add a chain of nodes that `described` made, and name each by its kind and count.
+        """Add a chain of nodes that `make_node` made, and name each by its kind and count.
 
         They go after the output. If `follows` names a stage, they go after that, as in `layer3+relu1`.
         """
@@ -169,7 +169,7 @@ class Network(NamedTuple):
         forms = {INPUT: source}
         layers = {}
         weights = 0
-        for node in self.behind(node.name for node in self.nodes):
+        for node in self.nodes_needed_for(node.name for node in self.nodes):
             inputs = [forms[name] for name in node.inputs]
             with about(node.name):
                 layer = layers[node.name] = node.layer.build(inputs, initialisers[node.follows])
@@ -185,7 +185,7 @@ class Network(NamedTuple):
     def output_form(self, source: Form) -> Form:
         """Return the form of the output, for such an input."""
         forms = {INPUT: source}
-        for node in self.behind([self.output]):
+        for node in self.nodes_needed_for([self.output]):
             forms[node.name] = node.layer.output_form(*(forms[name] for name in node.inputs))
         return forms[self.output]
 
@@ -194,7 +194,7 @@ class Network(NamedTuple):
         if last is None and self.graph and not self.nodes:
             return self.graph.stages(shape)
         stages = {INPUT: input_stage(shape)}
-        for node in self.behind([last] if last else [node.name for node in self.nodes]):
+        for node in self.nodes_needed_for([last] if last else [node.name for node in self.nodes]):
             for stage in node.layer.stages(node.name, [stages[name] for name in node.inputs]):
                 stages.setdefault(stage.name, stage._replace(text=node.text))
         start, *made = stages.values()

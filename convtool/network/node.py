@@ -26,7 +26,7 @@ class Node(NamedTuple):
         return f"{self.kind}:{','.join(self.arguments)}" if self.arguments else self.kind
 
 
-def described(kind: str, **settings: Any) -> Node:
+def make_node(kind: str, **settings: Any) -> Node:
     """Make a node from a row of the table. A setting of None keeps its default.
 
     The node has no name yet, and does not yet read the current stage. `Network.then` gives it both.

@@ -10,7 +10,7 @@ from convtool.network.network import Network
 from convtool.network.running import output_of
 from convtool.terms import Pair
 
-MOST_CELLS = 14  # The picture is cut into at most this many cells a side.
+MAX_CELLS = 14  # The picture is cut into at most this many cells a side.
 
 
 def occlusion(network: Network, image: Maps, size: Pair, selector: np.ndarray) -> np.ndarray:
@@ -21,7 +21,7 @@ def occlusion(network: Network, image: Maps, size: Pair, selector: np.ndarray) -
     """
     pixels = image.to_array()
     mean = np.nanmean(pixels, (2, 3), keepdims=True)
-    cells = min(size[0], MOST_CELLS), min(size[1], MOST_CELLS)
+    cells = min(size[0], MAX_CELLS), min(size[1], MAX_CELLS)
     used = np.flatnonzero(selector)  # Other classes may have infinite scores.
 
     def score_of(changed: np.ndarray) -> float:

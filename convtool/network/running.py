@@ -42,7 +42,7 @@ class _Run:
         self.network = network
         self.given = set(given)
         self.stages = {name: _Chain(maps) for name, maps in given.items()}
-        nodes = network.behind(names, given)
+        nodes = network.nodes_needed_for(names, given)
         own_names = {node.name for node in network.nodes}
         self.readers = Counter(name for node in nodes if node.name in own_names for name in node.inputs)
         """How many nodes read each stage."""
@@ -58,7 +58,7 @@ class _Run:
             self._keep(name, self.stages[name])
 
     def result(self, name: str) -> Result:
-        for node in self.network.behind([name], self.made):
+        for node in self.network.nodes_needed_for([name], self.made):
             self._keep(node.name, self._chain_for(node))
             self.made.add(node.name)
         return Result(*self._use(name))

@@ -36,7 +36,7 @@ from convtool.terms import dimensions
 
 VERSION = 2
 RECORD_KEY = "convtool"
-MOST_RECORD_BYTES = 16 << 20
+MAX_RECORD_BYTES = 16 << 20
 
 Tensors = dict[str, np.ndarray | None]
 """A file's tensors by name. One that is not float32 is None."""
@@ -131,7 +131,7 @@ def read_saved(path: str) -> SavedModel | None:
         text = (file.metadata() or {}).get(RECORD_KEY)
         if text is None:
             return None
-        limits.check("the size of its record", len(text), MOST_RECORD_BYTES)
+        limits.check("the size of its record", len(text), MAX_RECORD_BYTES)
         headers = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
         count = sum(math.prod(header.get_shape()) for header in headers.values())
         limits.check("the number of weights", count, 2 * limits.WEIGHTS)

@@ -11,10 +11,10 @@ from convtool.banks.catalogue import ALIASES, CATALOGUE
 from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError, about, unknown
 from convtool.network.model import Model
-from convtool.network.node import Node, described
+from convtool.network.node import Node, make_node
 from convtool.network.table import LAYERS
 
-MOST_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 # A token is a comment, a layer with any quoted parts, or a quote that is never closed.
 TOKEN = re.compile(r"""#[^\n]*|(?P<layer>(?:[^\s"'#]|"[^"]*"|'[^']*')+)|(?P<stray_quote>["'])""")
 ARGUMENT = re.compile(r"""(?:[^,"']|"[^"]*"|'[^']*')+""")
@@ -82,8 +82,8 @@ def read_nodes(
 
 def _read_file(path: str) -> str:
     with about(path), open(path, "rb") as stream:
-        content = stream.read(MOST_BYTES + 1)
-        limits.check("its size in bytes", len(content), MOST_BYTES, "a trained model goes to --model")
+        content = stream.read(MAX_BYTES + 1)
+        limits.check("its size in bytes", len(content), MAX_BYTES, "a trained model goes to --model")
         try:
             return "\n".join(content.decode("utf-8-sig").splitlines())
         except UnicodeDecodeError:
@@ -122,8 +122,8 @@ def _nodes(kind: str, arguments: list[str], context: _Context) -> list[Node]:
     if "key" in keys:
         settings["weights"] = context.weights
     activation = settings.pop("activation", "none")
-    node = described(kind, **settings)
-    return [node] if activation == "none" else [node, described(activation)]
+    node = make_node(kind, **settings)
+    return [node] if activation == "none" else [node, make_node(activation)]
 
 
 def _conv_settings(arguments: list[str], context: _Context) -> dict[str, Any]:

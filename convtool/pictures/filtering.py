@@ -20,7 +20,7 @@ from convtool.layers.stage import INPUT
 from convtool.network import running
 from convtool.network.model import Model
 from convtool.network.network import Network
-from convtool.pictures.hidden_pixels import VISIBILITY, around_hidden
+from convtool.pictures.hidden_pixels import VISIBILITY, rewrite_for_hidden_pixels
 from convtool.pictures.storage import BYTE_WHITE, Storage, Target, storage_for
 from convtool.terms import Pair, dimensions
 
@@ -74,7 +74,9 @@ class PictureFilter:
         values = to_maps(self.picture.channel(channel), loading, workers)
         if not self.has_hidden_pixels:
             return [running.output_of(network, values)]
-        network, visibility_stage = around_hidden(network, values.shape, self.picture.alpha is not None)
+        network, visibility_stage = rewrite_for_hidden_pixels(
+            network, values.shape, self.picture.alpha is not None
+        )
         inputs = {INPUT: values, VISIBILITY: _visibility(self.picture, values)}
         names = [network.output, visibility_stage] if with_visibility else [network.output]
         return [result.whole() for result in running.results(network, inputs, names)]

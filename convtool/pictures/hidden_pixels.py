@@ -26,7 +26,7 @@ class Rewritten(NamedTuple):
     """The stage that holds the visibility of the output."""
 
 
-def around_hidden(network: Network, shape: Shape, is_opacity: bool) -> Rewritten:
+def rewrite_for_hidden_pixels(network: Network, shape: Shape, is_opacity: bool) -> Rewritten:
     """Rewrite a built network for an input of this shape.
 
     If the visibility is an opacity, a blur softens it too. Missing pixels stay just where they are.
@@ -62,7 +62,7 @@ def _in_place_of(layer: Layer, stage: Stage) -> list[Layer]:
     if blur := layer.as_blur():
         on_each_map, weight_sum = blur
         return [Premultiply(), on_each_map, Unpremultiply(weight_sum)]
-    if skipping := layer.skipping():
+    if skipping := layer.skipping_one_value():
         replacement, skipped_value = skipping
         return [Hide(skipped_value), replacement]
     if stage.window is None or stage.window.extent == (1, 1):

@@ -22,13 +22,13 @@ from convtool.files.array_reading import (
 )
 from convtool.files.loading import with_equal_planes_noted
 from convtool.files.picture import full_scale_of, require_real
-from convtool.training.data import BATCH_BYTES, Batch, Data, Reading, Value, class_name
+from convtool.training.datasets import BATCH_BYTES, Batch, Dataset, ImageReader, Value, class_name
 
 # Floats that stay this low are taken as stored. As levels, a dim one would pass for a picture from 0 to 1.
 LEAST_FLOAT_LEVEL = 4 * UNIT_LIMIT
 
 
-class Archive(Data):
+class ArchiveDataset(Dataset):
     """One pair of arrays from an archive: `x_train` and `y_train`, or `x_test` and `y_test`."""
 
     def __init__(self, file: TensorFile, path: str, part: str) -> None:
@@ -67,7 +67,7 @@ class Archive(Data):
             scale = integer_depth(dtype, self._value_range)
         return arrays._replace(float_scale=scale, integer_scale=scale)
 
-    def require_known_scale(self, reading: Reading) -> None:
+    def require_known_scale(self, reading: ImageReader) -> None:
         """Refuse floats from 0 to 255 for a model that does not say whether it wants them so or divided."""
         loading = reading.loading
         if _recorded_arrays(reading) is None or loading.white != 1 or loading.divide_by is not None:
@@ -79,7 +79,7 @@ class Archive(Data):
                 "want 0 to 1; save it as uint8, or pass --divide-by 255, or --divide-by 1 to feed it as it is"
             )
 
-    def map(self, task: Callable[[Batch], Value], reading: Reading, workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Batch], Value], reading: ImageReader, workers: Workers) -> Iterator[Value]:
         images = self._images
         arrays = _recorded_arrays(reading) or self._arrays_for_format_1()
         layout = "NHW" if images.ndim == 3 else arrays.layout(images.shape, images.dtype)
@@ -106,12 +106,12 @@ class Archive(Data):
         return ArrayReading(_channel_count(self._images), self._images.shape[1:], scale, scale)
 
 
-def has_test_pair(path: str) -> bool:
+def has_test_set(path: str) -> bool:
     """Tell whether a dataset is an archive that has `x_test`."""
     return not os.path.isdir(path) and "x_test" in TensorFile(path).shapes
 
 
-def _recorded_arrays(reading: Reading) -> ArrayReading | None:
+def _recorded_arrays(reading: ImageReader) -> ArrayReading | None:
     """Return how the model reads arrays, or None if it does not say, as in format 1."""
     arrays = reading.loading.arrays
     return None if arrays is None or arrays.is_format_1 else arrays

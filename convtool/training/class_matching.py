@@ -6,10 +6,10 @@ import numpy as np
 
 from convtool.errors import ConvtoolError, listing
 from convtool.network.model import Model
-from convtool.training.data import Data
+from convtool.training.datasets import Dataset
 
 
-def match_classes(dataset: Data, model: Model, output_count: int) -> tuple[list[str], np.ndarray]:
+def match_classes(dataset: Dataset, model: Model, output_count: int) -> tuple[list[str], np.ndarray]:
     """Return a name for each of the model's outputs, and the output for each of the dataset's classes."""
     classes = dataset.classes
     numbers = [str(number) for number in range(output_count)]

@@ -7,8 +7,8 @@ from convtool.engine.workers import Workers
 from convtool.errors import ConvtoolError, listing
 from convtool.network.model import Model
 from convtool.terms import dimensions
-from convtool.training.archives import Archive
-from convtool.training.data import Data, Reading
+from convtool.training.archives import ArchiveDataset
+from convtool.training.datasets import Dataset, ImageReader
 from convtool.training.network_parts import split_network
 from convtool.training.sample_loading import extract_features, load_images
 from convtool.training.samples import Samples, Subset
@@ -19,10 +19,15 @@ from convtool.training.training_job import TrainingJob, loading_as_trained, requ
 
 
 def classification_job(
-    model: Model, data: Data, validation: Data | float, reading: Reading, settings: Settings, workers: Workers
+    model: Model,
+    data: Dataset,
+    validation: Dataset | float,
+    reading: ImageReader,
+    settings: Settings,
+    workers: Workers,
 ) -> TrainingJob:
     """Read the images into memory. `validation` is a dataset of its own, or the share to hold out."""
-    if isinstance(data, Archive):
+    if isinstance(data, ArchiveDataset):
         reading = reading.with_arrays(data.arrays_for_training())
     images, form, storages = load_images(data, reading, workers)
     rng = np.random.default_rng([settings.seed, WEIGHTS_STREAM])
@@ -37,7 +42,7 @@ def classification_job(
         return extract_features(parts.front, samples._replace(values=values), form.channels, workers)
 
     held_out: Subset | None
-    if isinstance(validation, Data):
+    if isinstance(validation, Dataset):
         as_trained = reading._replace(loading=loading)
         validation_images = _validation_samples(validation, data.classes, form, as_trained, workers)
         training = Subset.all_of(features_of(images))
@@ -49,7 +54,7 @@ def classification_job(
 
 
 def _validation_samples(
-    validation: Data, classes: list[str], form: Form, reading: Reading, workers: Workers
+    validation: Dataset, classes: list[str], form: Form, reading: ImageReader, workers: Workers
 ) -> Samples:
     """Read a validation set, and number its classes as the training set does."""
     if unknown := sorted(set(validation.classes) - set(classes)):

@@ -9,7 +9,7 @@ import numpy as np
 from convtool import limits
 from convtool.arithmetic.pointwise import softmax
 from convtool.arithmetic.scores import score_per_class
-from convtool.drawing.figures.confusion import MOST_MISTAKES, Mistake
+from convtool.drawing.figures.confusion import MAX_MISTAKES, Mistake
 from convtool.engine.maps import STRIP_BYTES
 from convtool.engine.result import Result
 from convtool.engine.workers import SERIAL, Workers
@@ -19,11 +19,11 @@ from convtool.files.loading import to_maps
 from convtool.files.picture import Picture
 from convtool.network.model import Model
 from convtool.network.saved import SavedModel
-from convtool.training.archives import Archive
+from convtool.training.archives import ArchiveDataset
 from convtool.training.class_matching import match_classes
-from convtool.training.data import Batch, Data, Reading
+from convtool.training.datasets import Batch, Dataset, ImageReader
 
-MOST_CLASSES = 10_000  # The confusion matrix has the square of this many cells.
+MAX_CLASSES = 10_000  # The confusion matrix has the square of this many cells.
 LONGEST_THUMBNAIL_SIDE = 256
 SUM_TOLERANCE = 1e-3  # Scores whose sum is this close to 1 may be probabilities already.
 
@@ -63,19 +63,19 @@ class Evaluation(NamedTuple):
 
 def check_class_count(count: int) -> None:
     """Raise an error if the confusion matrix of so many classes would be too large."""
-    limits.check("the number of classes", count, MOST_CLASSES)
+    limits.check("the number of classes", count, MAX_CLASSES)
 
 
-def run_on_picture(model: Model, picture: Picture, reading: Reading, workers: Workers) -> Result:
+def run_on_picture(model: Model, picture: Picture, reading: ImageReader, workers: Workers) -> Result:
     """Prepare a picture and run the model on it, by the same calls as `run`."""
     return model.result(to_maps(picture, reading.loading, workers))
 
 
-def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Workers) -> Evaluation:
+def evaluate_classes(model: Model, data: Dataset, reading: ImageReader, workers: Workers) -> Evaluation:
     """Classify every image of a dataset, and compare the predictions with the true classes."""
     if not model.network.is_flat(model.network.output):
         raise ConvtoolError("the model gives maps, not one class; to judge it on marked pixels, add --masks")
-    if isinstance(data, Archive) and not isinstance(model, SavedModel):
+    if isinstance(data, ArchiveDataset) and not isinstance(model, SavedModel):
         data.require_known_scale(reading)
 
     tally = None
@@ -91,7 +91,7 @@ def evaluate_classes(model: Model, data: Data, reading: Reading, workers: Worker
 
 
 def _classify(
-    model: Model, dataset: Data, reading: Reading, workers: Workers
+    model: Model, dataset: Dataset, reading: ImageReader, workers: Workers
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yield each batch of N images with its (N, K) probabilities."""
     gives_probabilities = model.network.gives_probabilities(model.network.output)
@@ -130,7 +130,7 @@ class _Tally:
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)
         self.mistakes: list[Mistake] = []
 
-    def add(self, batch: Batch, probabilities: np.ndarray, reading: Reading) -> None:
+    def add(self, batch: Batch, probabilities: np.ndarray, reading: ImageReader) -> None:
         score_count = probabilities.shape[1]
         if score_count != len(self.classes):
             raise ConvtoolError(
@@ -145,13 +145,13 @@ class _Tally:
         np.add.at(self.confusion, (truths[is_finite], predictions[is_finite]), 1)
         for index in np.flatnonzero(is_finite & (truths != predictions)).tolist():
             confidence = float(probabilities[index].max())
-            if len(self.mistakes) < MOST_MISTAKES or confidence > self.mistakes[-1].confidence:
+            if len(self.mistakes) < MAX_MISTAKES or confidence > self.mistakes[-1].confidence:
                 truth = self.classes[truths[index]]
                 prediction = self.classes[predictions[index]]
                 thumbnail = _thumbnail(batch.picture, index)
                 self.mistakes.append(Mistake(batch.names[index], truth, prediction, confidence, thumbnail))
                 self.mistakes.sort(key=lambda mistake: -mistake.confidence)
-                del self.mistakes[MOST_MISTAKES:]
+                del self.mistakes[MAX_MISTAKES:]
 
 
 def _thumbnail(picture: Picture, index: int) -> np.ndarray:

@@ -15,7 +15,7 @@ CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 MASK_WORDS = r"masks?|labels?|seg|segmentations?|annotations?|gt|ground[_ -]?truths?"
 MASK_FOLDER = re.compile(rf"(?:.*[_ -])?(?:{MASK_WORDS})|segmentationclass", re.IGNORECASE)
 MASK_AFFIX = re.compile(rf"[_. -](?:{MASK_WORDS})(?:[_-]?\d+)?$|^(?:{MASK_WORDS})[_-]", re.IGNORECASE)
-MOST_MASK_LEVELS = 8
+MAX_MASK_LEVELS = 8
 SAMPLED_ROWS = 64
 
 LooksLikeMask = Callable[[Input], bool]
@@ -88,4 +88,4 @@ def masks_among(sources: Sequence[Input], looks_like_mask: LooksLikeMask) -> lis
 def has_few_levels(samples: np.ndarray) -> bool:
     """Tell whether a (N, C, H, W) picture is flat like a mask. A spread of its rows is enough to judge by."""
     row_step = 1 + samples.shape[2] // SAMPLED_ROWS
-    return all(len(np.unique(plane)) <= MOST_MASK_LEVELS for plane in samples[0, :, ::row_step])
+    return all(len(np.unique(plane)) <= MAX_MASK_LEVELS for plane in samples[0, :, ::row_step])

@@ -13,7 +13,7 @@ from convtool.files.formats import InputFile, open_decoder
 from convtool.files.loading import count_frames, stored_form
 from convtool.files.picture import Picture
 from convtool.terms import dimensions
-from convtool.training.data import Frame, Reading, find_images
+from convtool.training.datasets import Frame, ImageReader, find_images
 from convtool.training.mask_decoding import POLYGON_EXTENSIONS, decode_mask, refuse_polygons
 from convtool.training.masks import Mask, MaskOptions
 
@@ -35,7 +35,7 @@ class MaskedImage(NamedTuple):
 class MaskedImages:
     """The images that the command names, each with the mask that `--masks` gives it."""
 
-    def __init__(self, names: Sequence[str], masks: str, recursive: bool, reading: Reading) -> None:
+    def __init__(self, names: Sequence[str], masks: str, recursive: bool, reading: ImageReader) -> None:
         """Find the files, and check how they pair up. `masks` is a file, a folder or a template."""
         if unknown_fields := set(TEMPLATE_FIELD.findall(masks)) - set(FIELD_NAMES):
             raise unknown("field in --masks", min(unknown_fields), FIELD_NAMES)

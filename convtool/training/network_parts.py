@@ -12,7 +12,7 @@ from convtool.layers.layer import EachPixel
 from convtool.layers.stage import INPUT
 from convtool.network.model import Model
 from convtool.network.network import Network
-from convtool.network.node import Node, described
+from convtool.network.node import Node, make_node
 from convtool.terms import Shape, dimensions
 from convtool.training.optimiser import initialised
 from convtool.training.rewiring import with_inputs_renamed
@@ -35,7 +35,7 @@ class NetworkParts(NamedTuple):
         layers[self.learned[-1]] = layers[self.learned[-1]].with_map_names(classes)
         network = self.whole.with_layers(layers)
         ends_in_scores = self.trained.output == network.output
-        return network.then([described("softmax")]) if ends_in_scores else network
+        return network.then([make_node("softmax")]) if ends_in_scores else network
 
 
 def is_flatten_or_dropout(node: Node) -> bool:

@@ -18,7 +18,7 @@ OUTER_GAIN = 0.2  # The first and the last learned layer start with this gain in
 WIDE_INPUTS = 256
 BLOCK = 1 << 15  # So many weights are updated at once, which then stay in cache.
 BLOCKS_PER_TASK = 4
-MOST_TASKS = 8
+MAX_TASKS = 8
 # A dead unit's gradient is this instead of 0, so that its moments never become subnormal, which is slow.
 LEAST_GRADIENT = np.float32(1e-15)
 
@@ -61,7 +61,7 @@ class Adam:
             for first in range(0, value.size, BLOCK)
         ]
         weights = sum(value.size for value in parameters.values())
-        count = min(MOST_TASKS, math.ceil(weights / (BLOCKS_PER_TASK * BLOCK)))
+        count = min(MAX_TASKS, math.ceil(weights / (BLOCKS_PER_TASK * BLOCK)))
         self._tasks = [blocks[first::count] for first in range(count)]
 
     def step(

@@ -20,8 +20,8 @@ from convtool.training.samples import UNMARKED, Samples
 
 SMALLEST_CORE = 8
 # Past either of these, the classes with the most marks are thinned.
-MOST_PIXELS = 300_000
-MOST_BYTES = 256 << 20
+MAX_PIXELS = 300_000
+MAX_BYTES = 256 << 20
 
 
 class PatchGeometry(NamedTuple):
@@ -76,7 +76,7 @@ def cut_patches(
     output = geometry.network.output_form(features.form)
     targets = targets_on_maps(classes, output.channels.placement, output.shape[1:])
     core_side = math.isqrt(math.prod(geometry.core))  # A stroke through a core marks about this many pixels.
-    most_patches = min(MOST_PIXELS // core_side, MOST_BYTES // byte_count(geometry.shape))
+    most_patches = min(MAX_PIXELS // core_side, MAX_BYTES // byte_count(geometry.shape))
     core_corners = _choose_cores(targets, geometry.core, math.ceil(most_patches * share), rng)
 
     # Corners are counted in outputs. Near an edge of the maps, a patch is moved inwards around its core.

@@ -18,7 +18,7 @@ from convtool.files.preparing import Loading
 from convtool.network.network import Network
 from convtool.network.running import output_of
 from convtool.terms import dimensions
-from convtool.training.data import Batch, Data, Reading
+from convtool.training.datasets import Batch, Dataset, ImageReader
 from convtool.training.samples import Samples, check_sample_bytes, concatenate_samples
 
 SMALL_INTEGER_TYPES = "BbHh"  # These are NumPy's codes for integers of 8 and 16 bits.
@@ -55,7 +55,7 @@ class _PreparedBatch(NamedTuple):
     """The names of the images that have missing pixels."""
 
 
-def load_images(dataset: Data, reading: Reading, workers: Workers) -> LoadedImages:
+def load_images(dataset: Dataset, reading: ImageReader, workers: Workers) -> LoadedImages:
     """Read and prepare every image. Where all are grey, there is one channel."""
     images_seen = 0
 

@@ -8,7 +8,7 @@ from convtool.engine.maps import byte_count
 from convtool.layers.stage import Stage
 
 DEFAULT_STEPS = 1500
-FEWEST_EPOCHS, MOST_EPOCHS = 5, 60
+FEWEST_EPOCHS, MAX_EPOCHS = 5, 60
 DEFAULT_RATE = 0.01
 FULL_RATE_BATCH = 32  # Smaller batches get a lower rate.
 WARM_UP = 0.15  # The rate rises for this share of the steps.
@@ -20,7 +20,7 @@ BATCHES_PER_EPOCH = 128  # Batches grow, by powers of two, until an epoch has no
 SHARD_MULTIPLY_ADDS = 96_000_000
 MULTIPLY_ADDS_PER_WEIGHT = 100  # Each shard also pays for a gradient of every weight.
 SHARD_BYTES = 48 << 20
-MOST_SHARDS = 8
+MAX_SHARDS = 8
 SMALLEST_SHARD = 16
 
 
@@ -65,7 +65,7 @@ def schedule_for(stages: Sequence[Stage], sample_count: int, settings: Settings)
         default_batch = min(LARGEST_BATCH, max(SMALLEST_BATCH, power_of_two))
     batch_size = min(sample_count, settings.batch_size or default_batch)
     steps_per_epoch = math.ceil(sample_count / batch_size)
-    epochs = settings.epochs or min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(DEFAULT_STEPS / steps_per_epoch)))
+    epochs = settings.epochs or min(MAX_EPOCHS, max(FEWEST_EPOCHS, round(DEFAULT_STEPS / steps_per_epoch)))
     rate = settings.learning_rate or DEFAULT_RATE * min(1, math.sqrt(batch_size / FULL_RATE_BATCH))
     return Schedule(epochs, steps_per_epoch, batch_size, _shard_size(stages, batch_size), rate)
 
@@ -75,7 +75,7 @@ def _shard_size(stages: Sequence[Stage], batch_size: int) -> int:
     work = batch_size * sum(stage.cost.multiply_adds for stage in stages)
     weights = sum(stage.cost.parameters for stage in stages)
     least_work = max(SHARD_MULTIPLY_ADDS, MULTIPLY_ADDS_PER_WEIGHT * weights)
-    worthwhile = min(MOST_SHARDS, work / least_work, batch_size / SMALLEST_SHARD)
+    worthwhile = min(MAX_SHARDS, work / least_work, batch_size / SMALLEST_SHARD)
     # A second thread pays off sooner than further ones do.
     fewest = 2 if 3 * work > SHARD_MULTIPLY_ADDS else 1
     shards = 1 << round(math.log2(max(worthwhile, fewest)))

@@ -44,7 +44,7 @@ class Standardise(EachPixel):
 
     def absorbed_into(self, layer: Layer) -> Layer | None:
         """Return a layer that does this and then `layer`, if its weights can take the change over."""
-        return layer.absorbing(self.mean, self.deviation)
+        return layer.with_standardising_absorbed(self.mean, self.deviation)
 
 
 class _PadSamples(Pad):

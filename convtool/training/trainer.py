@@ -16,7 +16,7 @@ from convtool.network.network import Network
 from convtool.training.loss import Loss, Totals, loss_and_accuracy
 from convtool.training.optimiser import Adam
 from convtool.training.samples import Subset
-from convtool.training.schedule import MOST_SHARDS, Schedule
+from convtool.training.schedule import MAX_SHARDS, Schedule
 from convtool.training.shortcuts import pooling_first, without_unused_edges
 
 ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
@@ -130,7 +130,7 @@ class Trainer:
         gradients: list[Parameters] = []
         for totals, gradient in thread_map(learn_from, _chunks(batch, self.schedule.shard_size)):
             all_totals.append(totals)
-            if len(gradients) == MOST_SHARDS:  # They are added up, so that a huge batch needs no more memory.
+            if len(gradients) == MAX_SHARDS:  # They are added up, so that a huge batch needs no more memory.
                 gradients = [_summed(gradients)]
             gradients.append(gradient)
         rate = self.schedule.rate_at(self.adam.steps)

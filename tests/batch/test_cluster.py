@@ -134,9 +134,11 @@ def test_a_cluster_with_no_worker(dask, monkeypatch, capfd):
     assert "no worker" in capfd.readouterr().err
 
 
-def test_no_scheduler(cli):
+def test_no_scheduler(monkeypatch, capfd):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     photo("a.png")
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
-        line = cli.error("pool", "a.png", "--cluster", f"127.0.0.1:{ours.getsockname()[1]}", status=1)
-    assert "cannot reach a Dask scheduler" in line
+        assert run_command(["pool", "a.png", "--cluster", f"127.0.0.1:{ours.getsockname()[1]}"]) == 1
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "cannot reach a Dask scheduler" in line and not Path("a_pool.png").exists()

@@ -15,7 +15,7 @@ from convtool.network import backpropagation
 from convtool.network.saved import read_saved, write_model
 from convtool.network.text import read_network
 from convtool.training.classification import classification_job
-from convtool.training.data import Folders, Reading
+from convtool.training.datasets import Folders, ImageReader
 from convtool.training.mask_files import MaskedImages
 from convtool.training.mask_placing import targets_on_maps
 from convtool.training.schedule import Settings
@@ -64,7 +64,7 @@ def accuracy(cli, *arguments):
 
 def model_and_reading(net):
     model = read_network(net, SETTINGS.seed)
-    return model, Reading(model.adapt(Loading()), None, pytest.fail).with_arrays(TRAINING_ARRAYS)
+    return model, ImageReader(model.adapt(Loading()), None, pytest.fail).with_arrays(TRAINING_ARRAYS)
 
 
 def classifier_job(net, folder):

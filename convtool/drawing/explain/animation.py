@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from convtool.drawing.explain.step_picture import StepPicture
-from convtool.drawing.explain.steps import Slide
+from convtool.drawing.explain.steps import ExplainedMap
 from convtool.drawing.figures.sheet import drawing
 from convtool.terms import Pair
 
@@ -22,7 +22,7 @@ QUICK_MILLISECONDS = 300
 LAST_STEP_MILLISECONDS = 2500
 
 
-def write_animation(out: BinaryIO, explained_maps: Sequence[Slide]) -> None:
+def write_animation(out: BinaryIO, explained_maps: Sequence[ExplainedMap]) -> None:
     """Write a GIF in which the window slides over the input of each map in turn."""
     frames_per_layer = max(MIN_FRAMES_PER_LAYER, MAX_FRAMES // len(explained_maps))
     frames: list[Image.Image] = []

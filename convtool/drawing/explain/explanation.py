@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from convtool.drawing.explain.as_matrix import as_matrix
-from convtool.drawing.explain.steps import ComputedStage, Slide
+from convtool.drawing.explain.steps import ComputedStage, ExplainedMap
 from convtool.drawing.explain.text_layout import number_table, side_by_side, table, wrapped
 from convtool.drawing.windows import WindowedLayer, method_of
 from convtool.drawing.wording import TURNED, is_turned, merge_in_words, number, operand
@@ -40,7 +40,11 @@ def check_small(shape: Shape, stages: Sequence[Stage]) -> None:
 
 
 def explain(
-    image: np.ndarray, stages: Sequence[ComputedStage], as_dense: bool, chosen: Slide | None, position: Pair
+    image: np.ndarray,
+    stages: Sequence[ComputedStage],
+    as_dense: bool,
+    chosen: ExplainedMap | None,
+    position: Pair,
 ) -> Iterator[str]:
     """Yield the paragraphs for a (C, H, W) input and its stages.
 
@@ -55,7 +59,7 @@ def explain(
         if chosen and chosen.name == stage.name:
             yield from _window_arithmetic(chosen, position)
         elif isinstance(stage.layer, WindowedLayer):
-            yield from _window_arithmetic(Slide(computed, 0), FIRST_POSITION)
+            yield from _window_arithmetic(ExplainedMap(computed, 0), FIRST_POSITION)
         elif isinstance(stage.layer, Dense):
             yield _dense_arithmetic(stage.layer, computed)
         elif isinstance(stage.layer, Merge):
@@ -103,7 +107,7 @@ def _merge_arithmetic(layer: Merge, computed: ComputedStage) -> str:
     return f"{wrapped(heading)}\n{wrapped(arithmetic)}"
 
 
-def _window_arithmetic(explained: Slide, position: Pair) -> Iterator[str]:
+def _window_arithmetic(explained: ExplainedMap, position: Pair) -> Iterator[str]:
     row, column = position
     subject = "The first value" if position == FIRST_POSITION else f"Row {row}, column {column}"
     subject += f" of map {explained.map_number}"
@@ -122,7 +126,7 @@ def _window_arithmetic(explained: Slide, position: Pair) -> Iterator[str]:
     yield _weighted_sum(explained.kernels, window, explained.bias, result)
 
 
-def _kernel_note(explained: Slide) -> str:
+def _kernel_note(explained: ExplainedMap) -> str:
     """Say how the printed kernel differs from the one that the user wrote."""
     luma = ", times each channel's share of the luma" if explained.weighs_luma else ""
     if not is_turned(explained.layer):

@@ -8,7 +8,7 @@ from matplotlib.colors import hsv_to_rgb
 
 from convtool.drawing.explain.as_matrix import check_entry_count, pixel_indices
 from convtool.drawing.explain.headings import SIGN_SIZE, draw_caption, draw_heading
-from convtool.drawing.explain.steps import Slide
+from convtool.drawing.explain.steps import ExplainedMap
 from convtool.drawing.figures.sheet import FAINT, FRAME, INK, MARGIN, Box, Sheet, drawing
 from convtool.drawing.windows import OUTSIDE
 from convtool.drawing.wording import TURNED, is_turned, joined, number
@@ -42,7 +42,7 @@ CAPTION_GAP = 0.07
 CAPTION_WIDTH = 8
 
 
-def write_matrix(out: BinaryIO, kind: str, explained: Slide, position: Pair) -> None:
+def write_matrix(out: BinaryIO, kind: str, explained: ExplainedMap, position: Pair) -> None:
     """Write the picture in the format `kind`. The row that makes the value at `position` is outlined."""
     check_entry_count(explained.output.size * explained.kernels.size)
     weight_colours = _weight_colours(explained.kernels.size)
@@ -86,7 +86,7 @@ def _weight_colours(count: int) -> np.ndarray:
     return np.asarray(255 * hsv_to_rgb(np.stack([hues, saturations, brightnesses], 1)), np.uint8)
 
 
-def _entries(explained: Slide, weight_colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _entries(explained: ExplainedMap, weight_colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the (rows, columns) of the matrix that are drawn, and their colours. A blank entry is NaN."""
     # A row of this gives the matrix column in which each weight stands.
     columns_of_taps = pixel_indices(explained.convolution, explained.image.shape)[:, :, explained.channels]
@@ -106,7 +106,7 @@ def _entries(explained: Slide, weight_colours: np.ndarray) -> tuple[np.ndarray, 
     return np.where(weight_counts > 0, values, np.nan), pixels
 
 
-def _draw_heading(sheet: Sheet, explained: Slide, has_sums: bool) -> None:
+def _draw_heading(sheet: Sheet, explained: ExplainedMap, has_sums: bool) -> None:
     plus_bias = f", plus the bias {number(explained.bias)}," if explained.bias else ""
     notes = [
         f"Each row holds the same {counted(explained.kernels.size, 'weight')}, moved along.",
@@ -117,7 +117,7 @@ def _draw_heading(sheet: Sheet, explained: Slide, has_sums: bool) -> None:
     draw_heading(sheet, f"{explained.title} as a dense layer", notes, MAX_MATRIX_WIDTH)
 
 
-def _draw_kernels(sheet: Sheet, explained: Slide, weight_colours: np.ndarray) -> None:
+def _draw_kernels(sheet: Sheet, explained: ExplainedMap, weight_colours: np.ndarray) -> None:
     count, height, width = explained.kernels.shape
     notes = ["the kernel" if count == 1 else f"the kernel's {counted(count, 'channel')}"]
     if count > MAX_KERNELS:
@@ -132,7 +132,7 @@ def _draw_kernels(sheet: Sheet, explained: Slide, weight_colours: np.ndarray) ->
         sheet.table(box, kernel, kernel_colours[index])
 
 
-def _matrix_caption(explained: Slide, drawn_shape: Pair) -> str:
+def _matrix_caption(explained: ExplainedMap, drawn_shape: Pair) -> str:
     full_shape = explained.output.size, explained.image.size
     caption = f"the {dimensions(full_shape)} matrix; blank is 0"
     return caption if drawn_shape == full_shape else f"the first {dimensions(drawn_shape)} of {caption}"

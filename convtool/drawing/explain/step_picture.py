@@ -6,7 +6,7 @@ import numpy as np
 
 from convtool.drawing.colours import coloured, natural_scale
 from convtool.drawing.explain.headings import SIGN_SIZE, draw_caption, draw_heading
-from convtool.drawing.explain.steps import Slide
+from convtool.drawing.explain.steps import ExplainedMap
 from convtool.drawing.figures.sheet import DPI, FAINT, MARGIN, Box, Sheet, drawing
 from convtool.drawing.windows import method_of
 from convtool.drawing.wording import TURNED, is_turned, layer_settings, number, operand, other_channels
@@ -40,7 +40,7 @@ RESULT_OFFSET = 0.15
 OUTPUT_OFFSET = 1.3
 
 
-def write_step(out: BinaryIO, kind: str, explained: Slide, position: Pair) -> None:
+def write_step(out: BinaryIO, kind: str, explained: ExplainedMap, position: Pair) -> None:
     """Write a picture of the step that makes the value at `position`, in the format `kind`."""
     with drawing():
         picture = StepPicture(explained)
@@ -111,7 +111,7 @@ def _cell_colours(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
 class StepPicture:
     """The picture of a step. What all the steps share is drawn at once, and `draw_step` adds the rest."""
 
-    def __init__(self, explained: Slide, dpi: float = DPI) -> None:
+    def __init__(self, explained: ExplainedMap, dpi: float = DPI) -> None:
         self.explained = explained
         self.is_convolution = isinstance(explained.layer, Convolution)
         self.padded = explained.padded_input(explained.channels[:MAX_CHANNELS])
@@ -255,7 +255,7 @@ class StepPicture:
         self.sheet.borders(box, grid)
 
 
-def _equation(explained: Slide, position: Pair) -> str:
+def _equation(explained: ExplainedMap, position: Pair) -> str:
     """Write the arithmetic behind one value on one line."""
     if isinstance(explained.layer, Convolution):
         expression = _sum_of_products(explained.window(position) * explained.kernels, explained.bias)

@@ -24,7 +24,7 @@ class ComputedStage(NamedTuple):
     output: np.ndarray
 
 
-def visits_of(image: np.ndarray, stages: Sequence[Stage]) -> list[ComputedStage]:
+def compute_stages(image: np.ndarray, stages: Sequence[Stage]) -> list[ComputedStage]:
     """Take a (C, H, W) image through the layers of these stages."""
     values = {INPUT: image}
     computed_stages = []
@@ -37,7 +37,7 @@ def visits_of(image: np.ndarray, stages: Sequence[Stage]) -> list[ComputedStage]
     return computed_stages
 
 
-class Slide:
+class ExplainedMap:
     """One map of a convolution, a pool or a median, with the windows and the weights that make it.
 
     A position is the row and the column of one value of that map.
@@ -96,9 +96,9 @@ class Slide:
         return self.row_taps.input_lines[row], self.column_taps.input_lines[column]
 
 
-def chosen_slides(
+def maps_to_explain(
     stages: Sequence[ComputedStage], name: str | None, map_number: int, position: Pair, convolutions: bool
-) -> list[Slide]:
+) -> list[ExplainedMap]:
     """Return this map of the named stage, or of every stage that has a window and such a map.
 
     With `convolutions`, pools do not count. The first stage must have the map and the position.
@@ -113,7 +113,7 @@ def chosen_slides(
         names = [computed.stage.name for computed in candidates]
         raise ConvtoolError(f"{name} is no {wanted_kind}; choose from {listing(names)}")
     _check_position(chosen[0].stage, map_number, position)
-    return [Slide(computed, map_number) for computed in chosen if map_number < len(computed.output)]
+    return [ExplainedMap(computed, map_number) for computed in chosen if map_number < len(computed.output)]
 
 
 def _check_position(stage: Stage, map_number: int, position: Pair) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from convtool.drawing.figures.charts import chart, save_chart
 from convtool.drawing.wording import printable, shortened
 
-MOST_MISTAKES = 12
+MAX_MISTAKES = 12
 MISTAKE_COLUMNS = 4
 MAX_DRAWN_CLASSES = 40
 MAX_NUMBERED_CLASSES = 20
@@ -95,7 +95,7 @@ def _print_counts(axes: Any, counts: np.ndarray, shares: np.ndarray) -> None:
 
 def _draw_mistakes(subfigure: Any, mistakes: Sequence[Mistake]) -> None:
     subfigure.suptitle("the mistakes that it was surest of", weight="bold")
-    grid = subfigure.add_gridspec(MOST_MISTAKES // MISTAKE_COLUMNS, MISTAKE_COLUMNS)
+    grid = subfigure.add_gridspec(MAX_MISTAKES // MISTAKE_COLUMNS, MISTAKE_COLUMNS)
     for index, mistake in enumerate(mistakes):
         axes = subfigure.add_subplot(grid[index])
         axes.imshow(np.nan_to_num(mistake.pixels).clip(0, 1))

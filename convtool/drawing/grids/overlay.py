@@ -11,7 +11,7 @@ from convtool.engine import storing
 from convtool.engine.applying import apply_all, select
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
-from convtool.layers.channels import Rescale, Take, taking
+from convtool.layers.channels import Rescale, Take, layers_to_take
 from convtool.layers.layer import Layer, Part, Prepared, require_maps
 from convtool.layers.resizing import shrinking
 from convtool.layers.window import PIXEL, Window
@@ -43,12 +43,14 @@ class Overlay(Layer):
         """Tint only the tiles that these output channels belong to, and then pick the channels from them."""
         tiles, tile_positions = np.unique(np.floor_divide(maps, 3), return_inverse=True)
         wanted = (3 * tile_positions + np.remainder(maps, 3)).tolist()
-        return Part([self.replace(levels=self.levels[tiles]), *taking(wanted, 3 * len(tiles))], range(3))
+        return Part(
+            [self.replace(levels=self.levels[tiles]), *layers_to_take(wanted, 3 * len(tiles))], range(3)
+        )
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return self._tinted(x, (0, x.shape[2]))
 
-    def prepare(self, shape: Shape, most_rows: int) -> Prepared:
+    def prepare(self, shape: Shape, max_rows: int) -> Prepared:
         return Prepared(lambda x, rows, out: self._tinted(x, rows))
 
     def _tinted(self, strip: np.ndarray, rows: Pair) -> np.ndarray:

@@ -59,7 +59,7 @@ class Frame(NamedTuple):
     picture: Picture
 
 
-class Reading(NamedTuple):
+class ImageReader(NamedTuple):
     """How input files are decoded and prepared, and who is told of those that are left out."""
 
     loading: Loading
@@ -67,7 +67,7 @@ class Reading(NamedTuple):
     """The value of `--frame`: a number, "all", or None if it was not given."""
     complain: Callable[[str], None]
 
-    def with_arrays(self, arrays: ArrayReading) -> "Reading":
+    def with_arrays(self, arrays: ArrayReading) -> "ImageReader":
         """Return the same settings with another way to read arrays."""
         return self._replace(loading=self.loading._replace(arrays=arrays))
 
@@ -99,7 +99,7 @@ class Reading(NamedTuple):
         self.complain(f"{name} is left out: {reason}")
 
 
-class Data:
+class Dataset:
     """A dataset: images, each of which belongs to one class."""
 
     path: str
@@ -111,7 +111,7 @@ class Data:
     inputs: Sequence[Input] = ()
     """The files that are read, besides `path`."""
 
-    def map(self, task: Callable[[Batch], Value], reading: Reading, workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Batch], Value], reading: ImageReader, workers: Workers) -> Iterator[Value]:
         """Read the images in batches, and yield the task's result for each batch, in order."""
         raise NotImplementedError
 
@@ -126,10 +126,10 @@ class _Failure(NamedTuple):
     reason: str
 
 
-class Folders(Data):
+class FolderDataset(Dataset):
     """A dataset that has a subfolder of image files for each class."""
 
-    def __init__(self, path: str, reading: Reading) -> None:
+    def __init__(self, path: str, reading: ImageReader) -> None:
         def looks_like_mask(source: Input) -> bool:
             return _looks_like_mask(source, reading)
 
@@ -161,7 +161,7 @@ class Folders(Data):
         ]
         self.image_count = len(self._examples)
 
-    def map(self, task: Callable[[Batch], Value], reading: Reading, workers: Workers) -> Iterator[Value]:
+    def map(self, task: Callable[[Batch], Value], reading: ImageReader, workers: Workers) -> Iterator[Value]:
         total_bytes = sum(example.source.size for example in self._examples)
         mean_bytes = max(1, total_bytes // self.image_count)
         files_per_task = max(1, FILE_BYTES_PER_TASK // mean_bytes)
@@ -192,7 +192,7 @@ def _images_by_subfolder(path: str) -> Mapping[str, list[Input]]:
     return images
 
 
-def _looks_like_mask(source: Input, reading: Reading) -> bool:
+def _looks_like_mask(source: Input, reading: ImageReader) -> bool:
     try:
         with reading.open(source) as decoder:
             loading.stored_form(decoder, 0, reading.loading)  # This refuses an image that is too large.
@@ -202,7 +202,7 @@ def _looks_like_mask(source: Input, reading: Reading) -> bool:
 
 
 def _decode_one_by_one(
-    examples: Sequence[_Example], reading: Reading, failures: list[_Failure]
+    examples: Sequence[_Example], reading: ImageReader, failures: list[_Failure]
 ) -> Iterator[Batch]:
     """Yield each frame as a batch of one image, and add the files that cannot be read to `failures`."""
     for source, target in examples:
