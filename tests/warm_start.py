@@ -1,21 +1,30 @@
-"""Start `convtool` from a process that has already imported its libraries, which is most of a short run.
+"""Start `convtool` from a process that has already done its imports, which are most of a short run.
 
-Each run is still a process of its own, with real pipes, signals and an exit status, and it imports convtool
-afresh. Run as a script, this file is that parent process.
+Each run is still a process of its own, with real pipes, signals and an exit status. Run as a script, this
+file is that parent process.
 """
 
+import atexit
 import gc
 import json
 import os
+import pkgutil
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 
-LIBRARIES = ["numpy.random", "click", "PIL.Image", "tifffile", "scipy.sparse", "matplotlib.figure", "tqdm"]
-LIBRARIES += ["matplotlib.backends.backend_agg", "imagecodecs", "isal.isal_zlib", "threadpoolctl"]
+MODULES = [
+    *("numpy.random", "PIL.Image", "tifffile", "scipy.sparse", "imagecodecs", "tqdm", "onnxruntime", "h5py"),
+    *("matplotlib.figure", "matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
+]
+# These need large libraries, or would run the command.
+SKIPPED_MODULES = ("convtool.__main__", "convtool.batch.cluster", "convtool.graphs.hub.")
+# The command itself sets these before it imports NumPy and ONNX Runtime.
+SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 MESSAGE_BYTES = 1 << 20
 
 
@@ -24,8 +33,7 @@ class WarmStarter:
         self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, "-P", __file__, str(theirs.fileno())]
-            # The command itself would set this before it imported NumPy.
-            environment = environment | {"OPENBLAS_NUM_THREADS": "1"}
+            environment = environment | SETTINGS
             # Its streams are pipes, as its children's will be, since Python notes what kind they are.
             self.parent = subprocess.Popen(
                 command,
@@ -88,8 +96,10 @@ def _serve(connection):
 
 
 if __name__ == "__main__":
-    for name in LIBRARIES:
-        import_module(name)
+    ours = (module.name for module in pkgutil.walk_packages(import_module("convtool").__path__, "convtool."))
+    for name in [*MODULES, *(name for name in ours if not name.startswith(SKIPPED_MODULES))]:
+        with suppress(ImportError):  # If an extra is missing, the command that needs it says so.
+            import_module(name)
     gc.freeze()
     sys.argv, folder, variables, umask, seconds = _serve(socket.socket(fileno=int(sys.argv[1])))
     os.chdir(folder)
@@ -97,4 +107,9 @@ if __name__ == "__main__":
     os.environ.update(variables)
     os.umask(umask)
     signal.alarm(seconds)
-    import_module("convtool.cli.main").main()
+    try:
+        import_module("convtool.cli.main").main()
+    except SystemExit as stop:
+        # Taking all those modules apart would cost more than most commands do.
+        atexit._run_exitfuncs()
+        os._exit(stop.code)

@@ -118,18 +118,18 @@ def command(
     is_step_chosen = any((output, layer, map_index, position))
     position = position or (0, 0)
     with arithmetic():
-        visits = compute_stages(image, stages)
-        slides = []
+        computed = compute_stages(image, stages)
+        explained_maps = []
         if is_step_chosen:
             only_convolutions = as_dense and output is not None
-            slides = maps_to_explain(visits, layer, map_index, position, only_convolutions)
+            explained_maps = maps_to_explain(computed, layer, map_index, position, only_convolutions)
         if output is not None:
             check_single_output(output, overwrite, ReadFiles([image_file], model.files))
             with as_failure(), atomic_write(output, overwrite) as out:
-                _write(out, output_format, slides, position, as_dense)
+                _write(out, output_format, explained_maps, position, as_dense)
         if output is None or output_format == "npz":
-            chosen_step = slides[0] if slides else None
-            click.echo("\n\n".join(explain(image, visits, as_dense, chosen_step, position)))
+            chosen_step = explained_maps[0] if explained_maps else None
+            click.echo("\n\n".join(explain(image, computed, as_dense, chosen_step, position)))
         else:
             click.echo(os.fsencode(output))
 
@@ -188,23 +188,23 @@ def _read_with_stages(
 
 
 def _write(
-    out: BinaryIO, output_format: str, slides: "list[ExplainedMap]", position: Pair, as_dense: bool
+    out: BinaryIO, output_format: str, explained_maps: "list[ExplainedMap]", position: Pair, as_dense: bool
 ) -> None:
     if output_format == "npz":
         from scipy import sparse
 
         from convtool.drawing.explain.as_matrix import as_matrix
 
-        sparse.save_npz(out, as_matrix(slides[0].convolution, slides[0].input_shape))
+        sparse.save_npz(out, as_matrix(explained_maps[0].convolution, explained_maps[0].input_shape))
     elif as_dense:
         from convtool.drawing.explain.matrix_picture import write_matrix
 
-        write_matrix(out, output_format, slides[0], position)
+        write_matrix(out, output_format, explained_maps[0], position)
     elif output_format == "gif":
         from convtool.drawing.explain.animation import write_animation
 
-        write_animation(out, slides)
+        write_animation(out, explained_maps)
     else:
         from convtool.drawing.explain.step_picture import write_step
 
-        write_step(out, output_format, slides[0], position)
+        write_step(out, output_format, explained_maps[0], position)

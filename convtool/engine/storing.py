@@ -56,10 +56,10 @@ def measured(maps: Maps, means: bool = False) -> tuple[Maps, Statistics]:
         return maps, Statistics.merge(maps.each_strip(lambda strip: Statistics.of(strip, means)))
     whole = memory.empty((maps.items, *as_maps(maps.shape)))
 
-    def visit(rows: Pair) -> Statistics:
+    def measure(rows: Pair) -> Statistics:
         return Statistics.of(maps.read_into(*rows, whole[:, :, slice(*rows)]), means)
 
-    return _of_array(maps, whole), Statistics.merge(maps.workers.map(visit, maps.strips()))
+    return _of_array(maps, whole), Statistics.merge(maps.workers.map(measure, maps.strips()))
 
 
 def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
@@ -75,7 +75,7 @@ def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
     store = memory.empty((maps.items, maps.map_count, kept_rows, maps.width), np.uint16)
     steps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def visit(rows: Pair) -> Statistics:
+    def measure(rows: Pair) -> Statistics:
         strip = maps.read(*rows)
         statistics = Statistics.of(strip)
         low = statistics.low[..., None, None]
@@ -98,7 +98,7 @@ def measured_for_drawing(maps: Maps) -> tuple[Maps, Statistics]:
         strip += low
         return strip
 
-    return maps._replace(reader=read), Statistics.merge(maps.workers.map(visit, maps.strips()))
+    return maps._replace(reader=read), Statistics.merge(maps.workers.map(measure, maps.strips()))
 
 
 def _of_array(maps: Maps, whole: np.ndarray) -> Maps:

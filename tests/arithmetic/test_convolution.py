@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -91,7 +93,12 @@ def test_modes_are_scipys(mode, size, rng):
 )
 def test_large_inputs_at_the_real_strip_size(shape, rng):
     x, weights = rng.random((1, shape[1], 420, 2100), np.float32), rng.normal(size=shape)
-    expected = [[signal.fftconvolve(x[0].astype(float), kernel, "same", (1, 2)).sum(0) for kernel in weights]]
+    # Direct sums are SciPy's quickest way for a small kernel, and the FFT for a large one.
+    planes = x[0].astype(float)
+    if shape[2] * shape[3] < 10:
+        expected = [[sum(map(partial(ndimage.convolve, mode="constant"), planes, each)) for each in weights]]
+    else:
+        expected = [[signal.fftconvolve(planes, kernel, "same", (1, 2)).sum(0) for kernel in weights]]
     reference.assert_within_bound(convtool.convolve(x, weights, mode="same"), np.array(expected), x, weights)
 
 

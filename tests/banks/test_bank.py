@@ -137,7 +137,7 @@ def test_format_1_still_opens(cli):
 def test_list_and_picture(cli):
     assert [line.split()[0] for line in cli.text("bank", "list").splitlines()] == list(CATALOGUE)
     cli("bank", "show", "-k", "sobel", "-o", "sobel.png")
-    assert len(np.unique(pixels("sobel.png").reshape(-1, 4), axis=0)) > 5
+    assert len(np.unique(pixels("sobel.png").view(np.uint32))) > 5
 
 
 @pytest.mark.parametrize("shape", [(9, 9, 3, 2), (3, 3, 3, 32), (5, 5, 1, 8), (5, 7, 3, 2)])

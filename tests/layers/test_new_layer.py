@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from importlib import import_module
 from types import ModuleType
 
 import numpy as np
@@ -21,6 +22,8 @@ def example(monkeypatch):
     (code,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.DOTALL
     )
+    for command in ("apply", "run", "train"):  # Their help lists the layers that there are at import.
+        import_module(f"convtool.cli.{command}")
     monkeypatch.setitem(LAYERS, "slope", None)  # This takes the row out again afterwards.
     monkeypatch.setitem(sys.modules, "example", ModuleType("example"))
     exec(code, vars(sys.modules["example"]))

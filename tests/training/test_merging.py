@@ -15,7 +15,7 @@ from convtool.network import backpropagation
 from convtool.network.saved import read_saved, write_model
 from convtool.network.text import read_network
 from convtool.training.classification import classification_job
-from convtool.training.datasets import Folders, ImageReader
+from convtool.training.datasets import FolderDataset, ImageReader
 from convtool.training.mask_files import MaskedImages
 from convtool.training.mask_placing import targets_on_maps
 from convtool.training.schedule import Settings
@@ -69,7 +69,7 @@ def model_and_reading(net):
 
 def classifier_job(net, folder):
     model, reading = model_and_reading(net)
-    return classification_job(model, Folders(folder, reading), 0, reading, SETTINGS, SERIAL)
+    return classification_job(model, FolderDataset(folder, reading), 0, reading, SETTINGS, SERIAL)
 
 
 def train_and_save(job):
