@@ -22,6 +22,7 @@ JOBS = {
     "12 MP, sigma 20": ("gaussian", 20, 1, (3000, 4000)),
     "12 MP, median 3x3": ("median", 3, 1, (3000, 4000)),
     "12 MP, median 5x5": ("median", 5, 1, (3000, 4000)),
+    "12 MP, minus its blur, sigma 3": ("detail", 3, 1, (3000, 4000)),
     "300 images of 640x480, sigma 3": ("gaussian", 3, 300, (480, 640)),
 }
 PEERS = ("OpenCV", "vips", "ImageMagick")
@@ -34,15 +35,20 @@ def commands_for(kind, amount, folder, out):
         script = f"cd {shlex.quote(str(folder))} && ls | xargs -P {usable_cores()} -I % {command}"
         return ["sh", "-c", script]
 
+    script = Path(__file__).parent / "peers" / "apply.py"
+    opencv = [sys.executable, script, kind, str(amount), out, *sorted(folder.iterdir())]
+    ours = [CONVTOOL, "apply", folder, "-o", out / "{stem}.jpg", "--net"]
+    if kind == "detail":
+        return {"convtool": [*ours, f"conv:gaussian,{amount} merge:subtract"], "OpenCV": opencv}
+
     is_blur, target = kind == "gaussian", shlex.quote(str(out)) + "/%"
     vips = f"gaussblur % {target}[Q=90,subsample-mode=on] {amount}"
     rank = f"rank % {target}[Q=90,subsample-mode=on] {amount} {amount} {amount**2 // 2}"
     magick = f"-blur 0x{amount}" if is_blur else f"-statistic median {amount}x{amount}"
     net = f"conv:gaussian,{amount}" if is_blur else f"median:{amount}"
-    script = Path(__file__).parent / "peers" / "apply.py"
     return {
-        "convtool": [CONVTOOL, "apply", folder, "--net", net, "-o", out / "{stem}.jpg"],
-        "OpenCV": [sys.executable, script, kind, str(amount), out, *sorted(folder.iterdir())],
+        "convtool": [*ours, net],
+        "OpenCV": opencv,
         "vips": for_each(f"vips {vips if is_blur else rank}"),
         "ImageMagick": for_each(f"convert % {magick} -quality 90 {target}"),
     }
@@ -78,7 +84,7 @@ def main():
             if not any(text in name for text in options.jobs):
                 continue
             commands = commands_for(kind, amount, inputs.photos(work / str(count), count, size), work / "out")
-            commands = {who: commands[who] for who in ("convtool", *options.peers)}
+            commands = {who: commands[who] for who in ("convtool", *options.peers) if who in commands}
             timings = compare(
                 commands,
                 work / "out",
@@ -87,7 +93,10 @@ def main():
                 lambda apart: apart.mean() < MEAN_LEVELS_APART,
             )
             ours, best = timings["convtool"], min(filter(None, map(timings.get, options.peers)))
-            cells = [f"{each.seconds:.2f}" if each else "stopped" for each in timings.values()]
+            cells = [
+                f"{timings[who].seconds:.2f}" if timings.get(who) else "stopped" * (who in timings)
+                for who in ("convtool", *options.peers)
+            ]
             print(
                 "|",
                 " | ".join([name, f"{best.seconds / ours.seconds:.2f}x", *cells, f"{ours.megabytes:.0f}"]),

@@ -70,6 +70,13 @@ def main():
             }
             ours, theirs = alternate(heat, work / "out", rounds).values()
             print(f"{name}, a heat map: {ours.seconds:.2f} s, PyTorch {theirs.seconds:.2f} s")
+            written = work / "out" / "model.onnx"
+            export = {
+                "convtool": [CONVTOOL, "export", "--model", f"hf:{name}", "-o", written],
+                "pytorch": [*PEER, "export", name, written],
+            }
+            ours, theirs = alternate(export, work / "out", rounds).values()
+            print(f"{name}, an export: {ours.seconds:.2f} s, PyTorch {theirs.seconds:.2f} s")
 
 
 if __name__ == "__main__":

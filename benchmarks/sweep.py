@@ -19,7 +19,16 @@ from timing import CONVTOOL, alternate
 DEEP = "conv:16,3,mode=same relu " * 8
 REFLECTING, WRAPPING = (f"conv:box,mode=same,border={border} " * 16 for border in ("reflect", "wrap"))
 THRESHOLDS = "conv:4,3 threshold "
+
+
+def residual_blocks(count):
+    blocks = (f"conv:8,3,mode=same merge:add,with=relu{number} relu " for number in range(1, count + 1))
+    return "conv:8,3,mode=same relu " + "".join(blocks)
+
+
 SHORT_NAMES = {
+    residual_blocks(16): "RESIDUAL16",
+    residual_blocks(8): "RESIDUAL8",
     DEEP: "DEEP",
     REFLECTING: "REFLECT",
     WRAPPING: "WRAP",
@@ -73,6 +82,8 @@ COMMANDS = [
     f"run 20mp.npy --net '{WRAPPING}'",
     f"run 20mp.npy --net '{THRESHOLDS * 4}'",
     f"run 20mp.npy --net '{THRESHOLDS * 8}'",
+    f"run 12mp.jpg --net '{residual_blocks(8)} pool:global flatten'",
+    f"run 12mp.jpg --net '{residual_blocks(16)} pool:global flatten'",
     "filter small-maps.npy -k sobel --format npy",
     "filter 12mp.jpg -k sobel --combine magnitude --threshold otsu",
     "filter 12mp.jpg --scale 1%",

@@ -1,6 +1,6 @@
-"""Blur or take the median of JPEGs with OpenCV, to JPEGs of quality 90.
+"""Blur JPEGs with OpenCV, subtract their blur or take their median, to JPEGs of quality 90.
 
-python apply.py gaussian|median AMOUNT OUT_FOLDER IMAGE...
+python apply.py gaussian|detail|median AMOUNT OUT_FOLDER IMAGE...
 """
 
 import os
@@ -19,7 +19,8 @@ def job(path):
     if KIND == "median":
         image = cv2.medianBlur(image, int(AMOUNT))
     else:
-        image = cv2.GaussianBlur(image, (0, 0), float(AMOUNT), borderType=cv2.BORDER_REPLICATE)
+        blur = cv2.GaussianBlur(image, (0, 0), float(AMOUNT), borderType=cv2.BORDER_REPLICATE)
+        image = cv2.subtract(image, blur) if KIND == "detail" else blur
     cv2.imwrite(f"{OUT}/{os.path.basename(path)}", image, [cv2.IMWRITE_JPEG_QUALITY, 90])
 
 

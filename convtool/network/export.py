@@ -179,6 +179,12 @@ class _Exporter:
 
     def _metadata(self, naming: Naming) -> dict[str, str]:
         classes = self.model.class_names(self.stage)
+        shape = self.stages[self.stage].shape
+        if classes and len(shape) == 1:
+            # A single score stands for two classes.
+            class_count = max(2, shape[0])
+            if len(classes) != class_count:
+                raise ConvtoolError(f"there are {len(classes)} labels for {class_count} classes")
         masks = self.model.masks if classes else None
         record = {
             "version": exported.VERSION,

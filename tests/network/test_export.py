@@ -179,27 +179,32 @@ def test_a_keras_model_keeps_its_names_and_needs_no_loop(cli, rng):
 
 def imported_models():
     paths = [path for suffix in ("onnx", "keras", "h5") for path in sorted(DATA.rglob(f"*.{suffix}"))]
-    return [pytest.param(path, id=str(path.relative_to(DATA))) for path in paths]
+    # The first fails at all but one unstated size, and the second is not a model.
+    unusable = ("dynfc.onnx", "pointer.h5")
+    return [pytest.param(path, id=str(path.relative_to(DATA))) for path in paths if path.name not in unusable]
 
 
 @pytest.mark.parametrize("original", imported_models())
 def test_every_model_that_runs_is_exported_rightly(original):
-    try:
-        model = open_model(str(original), None, print)
-        size = model.size or (32, 40)
-        x = np.concatenate(
-            [convtool.load(each, gray=model.channels == 1, resize=size) for each in (CAT, SEVEN)]
-        )
-        expected = convtool.run(x, model=original)
-    except convtool.ConvtoolError:
-        assert (
-            run_command(["export", "--model", str(original), "-o", "m.onnx"]) == 2 or Path("m.onnx").exists()
-        )
-        return
+    model = open_model(str(original), None, print)
+    size = model.size or (32, 40)
+    x = np.concatenate([convtool.load(each, gray=model.channels == 1, resize=size) for each in (CAT, SEVEN)])
+    if model.channels == 4:
+        x = np.concatenate([x, x[:, :1]], axis=1)
+    expected = convtool.run(x, model=original)
     path = exported("--model", original)
     tolerance = 1e-4 * max(1, np.abs(expected).max())
     np.testing.assert_allclose(in_onnx_runtime(path, x), expected, rtol=0, atol=tolerance, strict=True)
     np.testing.assert_allclose(convtool.run(x, model=path), expected, rtol=0, atol=tolerance, strict=True)
+
+
+def test_labels_that_do_not_fit_the_classes_are_refused(cli):
+    Path("names.txt").write_text("cat\ndog\n")
+    options = ["--labels", "names.txt", "--net"]
+    line = cli.error("export", *options, "pool:global flatten dense:3", "-o", "m.onnx")
+    assert "2 labels for 3 classes" in line and not Path("m.onnx").exists()
+    path = exported(*options, "pool:global flatten dense:1 sigmoid")
+    assert open_model(path, None, print).labels == ("cat", "dog")
 
 
 def one_image_at_a_time(opset):
