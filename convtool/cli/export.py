@@ -8,7 +8,7 @@ from convtool import grammar
 from convtool.cli import model_source, options
 from convtool.cli.declaring import PATH, Parsed
 from convtool.cli.help import GroupedHelp
-from convtool.cli.messages import as_failure
+from convtool.cli.messages import as_failure, complain
 from convtool.cli.model_source import ModelSource, load_model
 from convtool.cli.options import LoadingOptions
 from convtool.errors import ConvtoolError
@@ -64,9 +64,11 @@ def command(
     check_outputs([output], overwrite, [], model.files)
     stage = model.network.node(layer).name if layer else None
     with arithmetic():
-        content = export(model, loading_for(model, loading), shape[0] if shape else None, stage)
+        content, notes = export(model, loading_for(model, loading), shape[0] if shape else None, stage)
     with as_failure(), atomic_write(output, overwrite) as out:
         out.write(content)
+    for note in notes:
+        complain(f"{output}: {note}")
     click.echo(os.fsencode(output))
 
 

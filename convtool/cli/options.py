@@ -197,12 +197,13 @@ _invert_to_normalize = stacked(
         help="Subtract a mean, then divide by a deviation.",
     ),
 )
+_divide_by = option(
+    "--divide-by",
+    type=Parsed("N", grammar.positive),
+    help="Divide stored samples by N. [default: a picture's white; a measurement keeps its units]",
+)
 reading = _in_loading(
-    option(
-        "--divide-by",
-        type=Parsed("N", grammar.positive),
-        help="Divide stored samples by N. [default: a picture's white; a measurement keeps its units]",
-    ),
+    _divide_by,
     option(
         "--nodata",
         type=Parsed("X|none", typed_nodata),
@@ -221,8 +222,8 @@ reading = _in_loading(
     ),
 )
 """The part of `loading` that concerns the file, and leaves the picture as it is."""
-preparing = _in_loading(_gray, _invert_to_normalize)
-"""The part of `loading` that concerns the picture, whatever file it came from."""
+preparing = _in_loading(_divide_by, _gray, _invert_to_normalize)
+"""The part of `loading` that an exported model records."""
 loading = stacked(reading, _in_loading(_gray, _alpha, _invert_to_normalize))
 
 

@@ -20,7 +20,7 @@ NUMBER_HEADINGS = (
 )
 FIT_IN_WORDS = {
     "stretch": "stretched to {size}",
-    "pad": "fitted within {size} and padded",
+    "pad": "fitted within {size} and padded with black",
     "crop": "resized to cover {larger}, then cropped to the middle {size}",
     "squash": "stretched to {larger}, then cropped to the middle {size}",
 }
@@ -82,7 +82,11 @@ def _aligned_column(heading: str, rows: Sequence[Row]) -> list[str]:
 
 def preparation_in_words(loading: Loading, shape: Shape) -> str:
     """Say in a sentence how a picture is prepared for a model whose input has this shape."""
-    steps = [_size_in_words(loading), f"{_channels_in_words(loading, shape[0])}, from 0 to {loading.white:g}"]
+    scale = f"from 0 to {loading.white:g}"
+    if loading.divide_by:
+        scale = f"as its stored values divided by {loading.divide_by:g}"
+    steps = ["inverted"] if loading.invert else []
+    steps += [_size_in_words(loading), f"{_channels_in_words(loading, shape[0])}, {scale}"]
     if loading.normalize:
         means, deviations = (", ".join(f"{value:g}" for value in values) for values in loading.normalize)
         steps += [f"minus {means}", f"divided by {deviations}"]

@@ -32,7 +32,7 @@ class Embedding:
     @property
     def may_take_batches(self) -> bool:
         """Whether its input has an axis for the images that could be given any length."""
-        return self.model.graph_input.order.startswith("N") and self.model.graph_input.batch == 1
+        return self.model.graph_input.order.startswith("N") and self.model.copies == 1
 
     def unused_name(self, name: str) -> str:
         """Return this name, or a longer one if the model has a tensor of that name."""

@@ -1,4 +1,4 @@
-"""What an ONNX file from `convtool export` records of its graph. docs/models.md gives the format."""
+"""What an ONNX file from `convtool export` records of its graph. docs/export.md gives the format."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -45,6 +45,12 @@ def naming_record(naming: Naming, layout: str | None) -> Record:
         "modules": naming.groups,
         "layout": layout,
     }
+
+
+def read_copies(record: Record) -> int:
+    """Return how many times the graph repeats an image, to fill the fixed batch of an imported model."""
+    with about("copies"):
+        return grammar.whole(repr(record["copies"]))
 
 
 def read_naming(record: Record, outline: Outline) -> tuple[Naming | None, str | None]:

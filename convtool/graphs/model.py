@@ -54,6 +54,8 @@ class GraphModel:
             naming, layout = exported.read_naming(self.record, self.runtime.outline)
         self.layout = layout
         self.graph_input = GraphInput(self.runtime, layout if self.record is None else "NCHW")
+        self.copies = exported.read_copies(self.record) if self.record else self.graph_input.batch
+        """How many times its tensors hold the image, if it was written for a batch of a fixed size."""
         self._outline = self.runtime.outline
         self._layouts = Layouts(self._outline, self.graph_input.order, layout)
         self.naming = naming or name_layers(self._outline)
@@ -159,7 +161,9 @@ class GraphModel:
         self.check(shape)
         if (shape, last) not in self._stages:
             layers = self.naming.layers if last is None else self.layers_to(last)
-            self._stages[shape, last] = measure(self.runtime, self.graph_input, self.view, layers, shape)
+            self._stages[shape, last] = measure(
+                self.runtime, self.graph_input, self.copies, self.view, layers, shape
+            )
         return self._stages[shape, last]
 
     def layers_to(self, name: str) -> list[GraphLayer]:
@@ -314,7 +318,7 @@ class GraphModel:
 
     def view(self, name: str, tensor: np.ndarray, size: Pair) -> np.ndarray:
         """Return the values of a tensor, for one picture of this size, as (C, h, w) or (K,)."""
-        if self.graph_input.batch > 1 and tensor.shape[:1] == (self.graph_input.batch,):
+        if self.copies > 1 and tensor.shape[:1] == (self.copies,):
             tensor = tensor[:1]
         is_laid_out = self.record is not None and (
             name.startswith(PREFIX) or name == self._outline.outputs[0]

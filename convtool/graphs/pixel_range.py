@@ -15,6 +15,8 @@ from convtool.graphs.runtime import Runtime
 
 SCALING = operators.ARITHMETIC | {"Sum", "BatchNormalization", "ImageScaler", "Scaler"}
 KEEPING_RANGE = operators.HELPERS | {"Flatten", "Pad", "Resize", "Slice", "Split", "Gather", "Concat", "Clip"}
+# This one takes its scale from each image, so nothing after it shows what range the graph was made for.
+KEEPING_RANGE -= {"DynamicQuantizeLinear"}
 # To divide by more than this, or to subtract more, makes no sense for pixels from 0 to 1.
 LARGE = 20
 

@@ -21,9 +21,14 @@ View = Callable[[str, np.ndarray, Pair], np.ndarray]
 
 
 def measure(
-    runtime: Runtime, graph_input: GraphInput, view: View, layers: Sequence[GraphLayer], shape: Shape
+    runtime: Runtime,
+    graph_input: GraphInput,
+    copies: int,
+    view: View,
+    layers: Sequence[GraphLayer],
+    shape: Shape,
 ) -> list[Stage]:
-    """Return a stage for each of these layers, for a picture of this shape."""
+    """Return a stage for each of these layers, for a picture of this shape, which is run `copies` times."""
     outline = runtime.outline
     nodes = outline.nodes_needed_for(layer.tensor for layer in layers)
     feed = {outline.input: graph_input.tensor(np.zeros(shape, np.float32))}
@@ -48,7 +53,7 @@ def measure(
             input_shape,
             as_maps[layer.tensor],
             tuple(dict.fromkeys(earlier.name for earlier in inputs)),
-            _cost(outline, layer, shapes, counted, graph_input.batch),
+            _cost(outline, layer, shapes, counted, copies),
             fields.get(layer.tensor, ReceptiveField()),
             _window(members, shapes, input_shape, as_maps[layer.tensor]),
             operator=layer.operator,

@@ -267,7 +267,7 @@ class Layer:
 
     def gradients(self, x: np.ndarray, gradient: np.ndarray) -> Parameters:
         """Return the loss's gradient at each parameter, given the padded input and the output's gradient."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has weights to learn, so it needs `gradients`")
 
     def with_standardising_absorbed(self, mean: np.ndarray, deviation: np.ndarray) -> "Layer | None":
         """Return a layer that gives for x what this one gives for (x - mean) / deviation, if there is one.
@@ -332,7 +332,10 @@ class Layer:
 
 
 class EachMap(Layer):
-    """A layer that treats every map alone and alike, so that a photo stays in colour."""
+    """A layer that treats every map alone and alike, so that a photo stays in colour.
+
+    It cannot have a weight for each map. Unless it says otherwise, it keeps the range of its input.
+    """
 
     def part(self, maps: Sequence[int], shape: Shape) -> Part | None:
         return Part([self], maps)

@@ -32,6 +32,12 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.asarray(quotient)
 
 
+def _slopes_of_quotient(a: np.ndarray, b: np.ndarray) -> tuple[Slope, Slope]:
+    # A zero divisor passes no gradient back, since one black pixel would otherwise make every weight NaN.
+    inverse = np.divide(1, b, out=np.zeros_like(b), where=b != 0)
+    return inverse, -a * inverse * inverse
+
+
 def _slopes_of_maximum(a: np.ndarray, b: np.ndarray) -> tuple[Slope, Slope]:
     # Equal values share the gradient, as they do in PyTorch.
     share_of_a = np.heaviside(a - b, np.float32(0.5))
@@ -42,7 +48,7 @@ OPERATIONS = {
     "add": Operation(np.add, lambda a, b: (1, 1), "Add"),
     "subtract": Operation(np.subtract, lambda a, b: (1, -1), "Sub"),
     "multiply": Operation(np.multiply, lambda a, b: (b, a), "Mul"),
-    "divide": Operation(_divide, lambda a, b: (1 / b, -a / (b * b)), "Div"),
+    "divide": Operation(_divide, _slopes_of_quotient, "Div"),
     "min": Operation(np.minimum, lambda a, b: _slopes_of_maximum(b, a), "Min"),
     "max": Operation(np.maximum, _slopes_of_maximum, "Max"),
 }
@@ -74,14 +80,17 @@ class Merge(EachPixel):
         if len(earlier.shape) != len(current.shape):
             return "name a flat stage with `with=`, or merge before `flatten`"
         if earlier.shape[1:] != current.shape[1:]:
+            if earlier.channels.placement.step != current.channels.placement.step:
+                return "a stride or a pool lies between them, so name a stage after it with `with=`"
             colours = " and the colours with per-channel" if is_picture and counts[1] == 1 else ""
             return f"keep the size with mode=same{colours}, or name another stage with `with=`"
         if self.operation == "concat" or counts[0] == counts[1] or 1 in counts:
             return None
         if len(current.shape) == 1:
             return "give both the same length"
-        return "give both as many maps, or one of them a single map" + (
-            ", as --gray does" if is_picture else ""
+        hint = ", as --gray does" if is_picture else ""
+        return (
+            f"name another stage with `with=`, or give both as many maps, or one of them a single map{hint}"
         )
 
     def output_shape(self, shape: Shape) -> Shape:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from convtool.channels import PICTURE, Channels, Form
 from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
 from convtool.engine.workers import SERIAL
-from convtool.errors import ConvtoolError, about
+from convtool.errors import ConvtoolError, about, counted
 from convtool.files.preparing import Loading
 from convtool.graphs import arrangement, exported, operators
 from convtool.graphs.embedding import Embedding
@@ -34,21 +35,40 @@ MAX_BYTES = 2**31 - 1  # A protocol buffer can be no larger.
 OLDEST_IR_VERSION = 4  # Before it, stored tensors had to be listed among a graph's inputs.
 TRIAL_IMAGES = 3
 TOLERANCE = 1e-3  # This share of the largest result may differ in the trial.
+INPUT_NAME, OUTPUT_NAME = "image", "output"
+LOOP_NOTE = "it takes a batch one image at a time, in a Loop, which not every runtime has"
+# The model's other metadata may be private, or would now be wrong, as the range of its pixels would.
+KEPT_METADATA = (arrangement.METADATA_KEY, "license")
 
 
-def export(model: Model, loading: Loading, channels: int | None = None, stage: str | None = None) -> bytes:
-    """Return the content of the file, which gives this stage or else the model's output.
+class Exported(NamedTuple):
+    """An ONNX file, and what the program that runs it may not expect."""
+
+    content: bytes
+    notes: list[str]
+
+
+def export(model: Model, loading: Loading, channels: int | None = None, stage: str | None = None) -> Exported:
+    """Make the file, which gives this stage or else the model's output.
 
     `loading` is what `Model.adapt` gave. By default the file takes as many channels as the model, or else 3.
     """
     exporter = _Exporter(model, loading, channels, stage or model.network.output)
     if exporter.embedding is None:
-        return exporter.encode(is_batched=True)
+        return Exported(exporter.encode(is_batched=True), [])
+    notes = [
+        f"its {role} is named {name}, since the model already has a tensor named {usual}"
+        for role, name, usual in [
+            ("input", exporter.input_name, INPUT_NAME),
+            ("output", exporter.output_name, OUTPUT_NAME),
+        ]
+        if name != usual
+    ]
     # Many graphs were written for one image at a time, and only a trial shows whether a batch goes through.
     for is_batched in (True, False) if exporter.embedding.may_take_batches else (False,):
         content = exporter.encode(is_batched)
         if exporter.passes_trial(content):
-            return content
+            return Exported(content, notes if is_batched else [*notes, LOOP_NOTE])
     raise ConvtoolError(
         "the exported graph would give other results than the model does, so it is not written"
     )
@@ -59,6 +79,8 @@ class _Exporter:
         self.model = model
         self.stage = stage
         channels = channels or (1 if loading.gray else model.channels or 3)
+        if model.channels and model.channels != channels:
+            raise ConvtoolError(f"the model takes {counted(model.channels, 'channel')}, not {channels}")
         self.preparation = split_preparation(loading, channels)
         self.has_fixed_size = loading.resize is not None
         kind = PICTURE if channels == 3 else Channels()
@@ -76,7 +98,7 @@ class _Exporter:
             self.normalize_name += "_"
         self.embedding = Embedding(graph) if graph else None
         self.input_name, self.output_name = (
-            self.embedding.unused_name(name) if self.embedding else name for name in ("image", "output")
+            self.embedding.unused_name(name) if self.embedding else name for name in (INPUT_NAME, OUTPUT_NAME)
         )
 
     def encode(self, is_batched: bool) -> bytes:
@@ -180,36 +202,42 @@ class _Exporter:
     def _metadata(self, naming: Naming) -> dict[str, str]:
         classes = self.model.class_names(self.stage)
         shape = self.stages[self.stage].shape
-        if classes and len(shape) == 1:
-            # A single score stands for two classes.
-            class_count = max(2, shape[0])
-            if len(classes) != class_count:
-                raise ConvtoolError(f"there are {len(classes)} labels for {class_count} classes")
+        class_count = max(2, shape[0])  # A single score stands for two classes.
+        if classes and len(classes) != class_count and (len(shape) == 1 or self.model.masks):
+            raise ConvtoolError(f"there are {len(classes)} labels for {class_count} classes")
         masks = self.model.masks if classes else None
         record = {
             "version": exported.VERSION,
             **exported_record(self.preparation.outside, self.form.shape[0], classes, masks),
+            "options_in_graph": [*self.preparation.options, *self.model.options_in_graph],
+            "copies": self.embedding.model.copies if self.embedding else 1,
             **exported.naming_record(naming, self.embedding.model.layout if self.embedding else None),
         }
-        # The model's other notes, such as the range of its pixels, would now be wrong.
         old = self.embedding.outline.metadata if self.embedding else {}
-        kept = {key: text for key, text in old.items() if key == arrangement.METADATA_KEY}
+        kept = {key: text for key, text in old.items() if key in KEPT_METADATA}
         return kept | {exported.RECORD_KEY: json.dumps(record, separators=(",", ":"))}
 
     def passes_trial(self, content: bytes) -> bool:
-        """Tell whether the file gives, for a batch of unlike images, what the model gives for each alone."""
+        """Tell whether the file gives what the model does, for a batch of unlike images and for one."""
         rng = np.random.default_rng(0)
         contrasts = np.linspace(0.2, 1, TRIAL_IMAGES, dtype=np.float32)[:, None, None, None]
         images = rng.random((TRIAL_IMAGES, *self.form.shape), np.float32) * contrasts
         prepared = apply_all(self.preparation.layers, from_array(images, SERIAL, self.form.channels))
         result = self.model.result(prepared, self.stage)
         expected = result.whole().to_array().reshape(TRIAL_IMAGES, *result.shape)
+        tolerance = TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+
+        def agrees(runtime: Runtime, count: int) -> bool:
+            (found,) = runtime.run([self.output_name], {self.input_name: images[:count]})
+            wanted = expected[:count]
+            return found.shape == wanted.shape and np.allclose(found, wanted, 0, tolerance, equal_nan=True)
+
         try:
-            (found,) = Runtime(content).run([self.output_name], {self.input_name: images})
+            runtime = Runtime(content)
+            # A graph that squeezes its result gives another shape for a single image.
+            return agrees(runtime, TRIAL_IMAGES) and agrees(runtime, 1)
         except ConvtoolError:
             return False
-        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        return found.shape == expected.shape and np.allclose(found, expected, 0, TOLERANCE * largest, True)
 
 
 def _require_any_size(model: Model, form: Form, stage: str) -> None:

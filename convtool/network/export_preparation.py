@@ -18,6 +18,8 @@ class SplitPreparation(NamedTuple):
     """How a picture is read and brought to its size. The file records this."""
     layers: list[Layer]
     """What the graph then does to its values."""
+    options: list[str]
+    """The options that those layers stand for."""
 
 
 def split_preparation(loading: Loading, channels: int) -> SplitPreparation:
@@ -43,4 +45,5 @@ def split_preparation(loading: Loading, channels: int) -> SplitPreparation:
         invert=loading.invert and not inverts,
         arrays=loading.arrays or ArrayReading(channels),
     )
-    return SplitPreparation(outside, layers)
+    done = {"bgr": loading.bgr, "invert": inverts, "normalize": loading.normalize}
+    return SplitPreparation(outside, layers, [option for option, is_done in done.items() if is_done])

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from convtool.banks.bank import Bank
-from convtool.errors import about, parsing
+from convtool.errors import ConvtoolError, about, parsing
 from convtool.files.preparing import Loading
 from convtool.graphs.model import GraphModel
 from convtool.network.model import Model
 from convtool.network.network import Network
-from convtool.network.saved_input import read_exported_record
+from convtool.network.saved_input import read_exported_record, texts_in
 
 
 class ImportedModel(Model):
@@ -25,12 +25,18 @@ class ImportedModel(Model):
         if graph.record is not None:
             with about(files[0]), parsing("model"):
                 self._recorded_loading, self.labels, self.masks = read_exported_record(graph.record)
+                self.options_in_graph = texts_in(graph.record, "options_in_graph")
 
     @cached_property
     def recipe(self) -> str:
         return f"model@{self.graph.fingerprint}"
 
     def adapt(self, loading: Loading) -> Loading:
+        for option in self.options_in_graph:
+            if loading._asdict().get(option):
+                raise ConvtoolError(
+                    f"the model was exported with --{option} inside it; leave that option out"
+                )
         if self._recorded_loading is not None:
             return self._recorded_loading.overridden_by(loading)
         return self.graph.adapt(loading)

@@ -37,6 +37,8 @@ class Model:
     """The names of its classes, if it knows them."""
     masks: "MaskReading | None" = None
     """How its masks were read, if convtool trained it on masks."""
+    options_in_graph: Sequence[str] = ()
+    """The options of preparation that it carries out itself, if convtool exported it."""
 
     def __init__(self, network: Network, seed: int | None = DEFAULT_SEED, files: Sequence[str] = ()) -> None:
         """`files` are those that it was read from. Without a seed it can be measured, but not run."""

@@ -171,7 +171,8 @@ class Network(NamedTuple):
         weights = 0
         for node in self.nodes_needed_for(node.name for node in self.nodes):
             inputs = [forms[name] for name in node.inputs]
-            with about(node.name):
+            joined = f" (of {' and '.join(node.inputs)})" if len(inputs) > 1 else ""
+            with about(node.name + joined):
                 layer = layers[node.name] = node.layer.build(inputs, initialisers[node.follows])
                 shape, _ = forms[node.name] = layer.output_form(*inputs)
                 weights += sum(array.size for array in layer.parameters().values())

@@ -8,7 +8,7 @@ from convtool.errors import ConvtoolError, about
 from convtool.files.array_reading import ArrayReading
 from convtool.files.nodata_text import typed_nodata
 from convtool.files.preparing import Loading
-from convtool.network.mask_labels import MaskReading, format_1_reading, labels_named
+from convtool.network.mask_labels import MaskReading, format_1_reading, label_names, labels_named
 from convtool.terms import ALPHA_RULES, FITS, RESAMPLINGS
 
 Record = dict[str, Any]
@@ -78,6 +78,7 @@ def exported_record(
         "preparation": preparation_record(loading, EXPORTED_PREPARATION)["preparation"],
         "classes": list(classes),
         **reading_record(loading.arrays, masks),
+        "mask_labels": label_names(masks.labels) if masks else [],
         "reads_as_format_1": bool(loading.arrays and loading.arrays.is_format_1),
     }
 
@@ -88,7 +89,7 @@ def read_exported_record(record: Record) -> tuple[Loading, list[str], MaskReadin
         channels = grammar.whole(repr(record["channels"]), 1, limits.FILTERS)
     classes = texts_in(record, "classes")
     loading = _loading(record | {"mean": (), "deviation": ()}, channels, EXPORTED_PREPARATION)
-    arrays, masks = _arrays(record["arrays"]), _masks(record["masks"], classes)
+    arrays, masks = _arrays(record["arrays"]), _masks(record["masks"], texts_in(record, "mask_labels"))
     if record["reads_as_format_1"]:
         arrays = arrays and arrays._replace(is_format_1=True)
         masks = masks and masks._replace(is_format_1=True)

@@ -37,7 +37,7 @@ def channel_network(model: Model, form: Form) -> tuple[Network, Form]:
     if len(output.shape) == 1 or output.shape[0] > 1:
         raise ConvtoolError(
             f"each channel must come out as one map, not as {dimensions(output.shape)}; "
-            "merge them with `combine`, as in --net 'conv:sobel combine:magnitude', or use `filter`"
+            "reduce them with `combine`, as in --net 'conv:sobel combine:magnitude', or use `filter`"
         )
     return network, output
 

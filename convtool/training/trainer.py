@@ -111,7 +111,6 @@ class Trainer:
             if self.adam.steps >= self.schedule.steps * (len(self.snapshots) / SNAPSHOTS) ** 2:
                 self._take_snapshot()
             totals += self._step(batch, thread_map)
-            self._require_finite(totals[-1].loss)
             on_step()
             if self.is_stopping:
                 break
@@ -124,6 +123,7 @@ class Trainer:
             rng = np.random.default_rng([self.seed, DROPOUT_STREAM, self.adam.steps, shard[0]])
             steps = self._forward(self.training, shard, rng)
             totals, gradient = self.loss(steps[-1].y, self.training.samples.targets[shard])
+            self._require_finite(totals.loss, steps=steps)
             return totals, backpropagation.backward(steps, gradient / self.schedule.batch_size, self.learned)
 
         all_totals = []
@@ -161,12 +161,16 @@ class Trainer:
         shown = weight[: min(SHOWN_FILTERS, 1 + SHOWN_WEIGHTS // weight[0].size)].copy()
         self.snapshots.append((self.adam.steps / self.schedule.steps_per_epoch, shown))
 
-    def _require_finite(self, *values: float) -> None:
-        if not all(map(math.isfinite, values)):
-            raise ConvtoolError(
-                f"the loss stopped being finite in epoch {len(self.epochs) + 1}; "
-                f"try a --learning-rate below {self.schedule.learning_rate:g}"
-            )
+    def _require_finite(self, *values: float, steps: Sequence[backpropagation.Step] = ()) -> None:
+        """Raise an error unless these values are finite. It names the first of the steps that is not."""
+        if all(map(math.isfinite, values)):
+            return
+        message = f"the loss stopped being finite in epoch {len(self.epochs) + 1}"
+        if node := next((step.node for step in steps if not np.isfinite(step.y).all()), None):
+            message += f", since {node.name} ({node.text}) gave an infinity or NaN"
+        if self.adam.steps:  # Before the first step, the learning rate has had no effect.
+            message += f"; try a --learning-rate below {self.schedule.learning_rate:g}"
+        raise ConvtoolError(message)
 
 
 def _summed(gradients: Sequence[Parameters]) -> Parameters:

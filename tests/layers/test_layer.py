@@ -91,8 +91,10 @@ def test_parts_and_strips_give_what_forward_does(text, x, small_strips):
     layers, expected = [node.layer for node in network_of(text).nodes], x.copy()
     for layer in layers:
         window = layer.window(expected.shape[1:])
-        padded = np.pad(expected, [(0, 0), (0, 0), *window.pads], "edge") if window.border else expected
-        expected = layer.forward(padded)
+        if window and window.border:
+            mode = "constant" if window.border == "zero" else window.border
+            expected = np.pad(expected, [(0, 0), (0, 0), *window.pads], mode)
+        expected = layer.forward(expected)
     result = Result(from_array(x, Workers(2)), layers)
     for unit in (1, 2, 7):
         parts = [result.part(run).to_array() for run in result.partition(unit, budget=0)]

@@ -162,6 +162,12 @@ def test_a_trained_segmenter_keeps_its_labels(cli, rng):
     assert np.unique(labels[1]).tolist() == [70, 140]
     np.testing.assert_array_equal(*labels)
 
+    Path("names.txt").write_text("left\nright\n")
+    named = exported("--model", "m.safetensors", "--labels", "names.txt")
+    np.testing.assert_array_equal(
+        cli.maps("run", "a.png", "--model", named, "--then", "combine:argmax"), labels[0]
+    )
+
 
 def test_a_keras_model_keeps_its_names_and_needs_no_loop(cli, rng):
     original = DATA / "digits.keras"
@@ -204,7 +210,7 @@ def test_labels_that_do_not_fit_the_classes_are_refused(cli):
     line = cli.error("export", *options, "pool:global flatten dense:3", "-o", "m.onnx")
     assert "2 labels for 3 classes" in line and not Path("m.onnx").exists()
     path = exported(*options, "pool:global flatten dense:1 sigmoid")
-    assert open_model(path, None, print).labels == ("cat", "dog")
+    assert list(open_model(path, None, print).labels) == ["cat", "dog"]
 
 
 def one_image_at_a_time(opset):
@@ -296,9 +302,79 @@ def test_format_1_is_still_read(cli):
     )
 
 
+def small_classifier(path, batch, *last_nodes):
+    """A convolution and a mean, for a batch of this size. The last nodes turn `means` into `scores`."""
+    helper = onnx.helper
+    nodes = [
+        helper.make_node("Conv", ["image", "w"], ["maps"], kernel_shape=[1, 1]),
+        helper.make_node("GlobalAveragePool", ["maps"], ["means"]),
+        *last_nodes,
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "g",
+        [helper.make_tensor_value_info("image", 1, [batch, 3, 5, 6])],
+        [helper.make_tensor_value_info("scores", 1, None)],
+        [onnx.numpy_helper.from_array(np.arange(6, dtype=np.float32).reshape(2, 3, 1, 1) / 500, "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+    helper.set_model_props(model, {"license": "MIT", "author": "someone"})
+    onnx.save(model, path)
+    return path
+
+
+FLATTEN = onnx.helper.make_node("Flatten", ["means"], ["scores"])
+
+
+def test_a_fixed_batch_keeps_its_stages(cli):
+    original = small_classifier("four.onnx", 4, FLATTEN)
+    Path(exported("--model", original)).rename("first.onnx")
+    for path in ("first.onnx", exported("--model", "first.onnx")):
+        found, expected = (
+            cli.maps("run", CAT, "--model", each, "--layer", "maps") for each in (path, original)
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-6, strict=True)
+
+
+def test_a_squeezed_result_has_its_declared_shape_for_one_image(rng, capsys):
+    original = small_classifier("squeezed.onnx", "N", onnx.helper.make_node("Squeeze", ["means"], ["scores"]))
+    path = exported("--model", original)
+    assert "its input is named image_" in capsys.readouterr().err
+    assert in_onnx_runtime(path, rng.random((1, 3, 5, 6), np.float32)).shape == (1, 2)
+    assert {entry.key for entry in onnx.load(path).metadata_props} == {"convtool", "license"}
+
+
+def test_a_dynamically_quantised_model_takes_pixels_from_0_to_1(cli):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    original = small_classifier("float.onnx", 1, FLATTEN)
+    quantize_dynamic(original, "quantised.onnx", weight_type=QuantType.QUInt8)
+    expected = cli.maps("run", CAT, "--model", original)
+    for path in ("quantised.onnx", exported("--model", "quantised.onnx")):
+        np.testing.assert_allclose(cli.maps("run", CAT, "--model", path), expected, rtol=0.02)
+
+
+@pytest.mark.parametrize("option", ["--bgr", "--invert", "--normalize=imagenet"])
+def test_an_option_that_is_in_the_graph_is_not_done_twice(cli, option):
+    Path(exported("--net", "relu", option)).rename("first.onnx")
+    for path in ("first.onnx", exported("--model", "first.onnx")):
+        assert "leave that option out" in cli.error("run", CAT, "--model", path, option)
+
+
+def test_the_summary_says_what_is_left_to_the_caller(cli):
+    path = exported("--net", "relu", "--resize", 8, "--fit", "pad", "--invert", "--divide-by", 2)
+    assert cli.text("summary", "--model", path).splitlines()[-1] == (
+        "The model is fed each picture inverted; fitted within 8x8 and padded with black (bilinear); "
+        "RGB, as its stored values divided by 2."
+    )
+
+
 def test_mistakes(cli):
     photo("a.png")
     assert "give --resize or --input" in cli.error("export", "--net", NET, "-o", "m.onnx")
+    assert "takes 1 channel, not 3" in cli.error(
+        "export", "--model", DATA / "digits.keras", "--input", "3x28x28", "-o", "m.onnx"
+    )
     assert ".onnx" in cli.error("export", "--net", "relu", "-o", "m.png")
     exported("--net", "relu")
     assert "already exists" in cli.error("export", "--net", "abs", "-o", "m.onnx")

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import convtool
 from convtool.engine import storing
+from convtool.layers.merge import Merge
 
 REFERENCES = {
     "add": np.add,
@@ -138,11 +139,27 @@ def test_hidden_pixels_lend_no_colour_to_a_merge(cli, rng):
     np.testing.assert_array_equal(pixels("b.png")[..., 3], values[..., 3])
 
 
+def test_a_zero_divisor_passes_no_gradient_back():
+    x = np.float32([[0, 0], [3, 0], [3, 2]])
+    layer = Merge("divide", earlier_maps=1)
+    gradient = layer.backward(x, x[:, :1], np.ones((3, 1), np.float32))
+    np.testing.assert_array_equal(gradient, [[0, 0], [0, 0], [0.5, -0.75]])
+
+
+def test_training_names_the_merge_that_divided_by_zero(cli, rng):
+    np.savez("data.npz", x_train=rng.random((20, 8, 8), np.float32), y_train=np.arange(20) % 2)
+    net = "conv:4,3,mode=same relu merge:divide pool:global flatten dense:2"
+    line = cli.error("train", "data.npz", "--net", net, "-q", "-o", "m.safetensors", status=1)
+    assert "merge1 (merge:divide) gave an infinity" in line and "--learning-rate" not in line
+
+
 @pytest.mark.parametrize(
     ("net", "words"),
     [
         ("conv:sobel merge:add", "3x300x451, but the current one is 2x298x449; keep the size with mode=same"),
         ("conv:2,1 merge:add", "or one of them a single map, as --gray does"),
+        ("relu conv:2,1 merge:add", "merge1 (of input and conv1): "),
+        ("relu pool:2 merge:add", "a stride or a pool lies between them"),
         ("conv:box merge:subtract", "mode=same and the colours with per-channel"),
         ("pool:global flatten dense:4 merge:add,flatten1", "give both the same length"),
         ("pool:global flatten merge:add", "merge before `flatten`"),
