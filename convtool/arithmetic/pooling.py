@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool.arithmetic.flat_maps import sample_middle_row
-from convtool.arithmetic.median import median
 from convtool.arithmetic.windows import FEW_TAPS, along_axis
 
 # These methods can pool one axis at a time. Each has the function that combines two values, and the value
@@ -88,6 +87,8 @@ def pool(x: np.ndarray, method: str, down: Axis, across: Axis) -> np.ndarray:
 
 
 def _pool_median(x: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+    from convtool.arithmetic.median import median
+
     overhang = [(0, 0), (0, 0), (down.before, down.after), (across.before, across.after)]
     outside = None
     if np.any(overhang):

@@ -1,16 +1,19 @@
 """The bank options, resolved as far as they can be before the input's channels are known."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from convtool import limits
 from convtool.banks.bank import Bank, biases, join
-from convtool.banks.supplied import Supplied, from_tensors, supplied
-from convtool.banks.tensor_files import TensorFile
 from convtool.errors import ConvtoolError
 from convtool.layers.layer import Initialiser
 from convtool.terms import DEFAULT_FILTERS, DEFAULT_SIZE, Pair, dimensions
+
+if TYPE_CHECKING:
+    from convtool.banks.supplied import Supplied
+    from convtool.banks.tensor_files import TensorFile
 
 
 class BankChoice:
@@ -25,15 +28,19 @@ class BankChoice:
         bias: float | None = None,
         unit_sum: bool = False,
         correlate: bool = False,
-        weights: TensorFile | None = None,
+        weights: "TensorFile | None" = None,
     ) -> None:
         self.bias, self.unit_sum, self.correlate = bias, unit_sum, correlate
         self.filters, self.size = filters or DEFAULT_FILTERS, size or DEFAULT_SIZE
         self.supplied: list[Supplied] = []
         if kernels or (key and weights):
             if weights and not kernels:
+                from convtool.banks.kernel_files import from_tensors
+
                 self.supplied = [from_tensors(weights, True, key)]
             else:
+                from convtool.banks.supplied import supplied
+
                 self.supplied = [supplied(spec, correlate, size, key) for spec in kernels]
             if filters is not None:
                 raise ConvtoolError(

@@ -100,7 +100,7 @@ class GraphInput:
 
     def tensor(self, image: np.ndarray) -> np.ndarray:
         """Turn one (C, H, W) image into an array of the shape and type that the graph takes."""
-        batch = np.broadcast_to(image, (self.batch, *image.shape))
+        batch = image[None].repeat(self.batch, 0) if self.batch > 1 else image[None]
         axes = ["NCHW".index(axis) for axis in self.order]
         # The graph may lack the batch's axis, the channels' or both. Those move to the front and are dropped.
         absent_axes = [axis for axis in range(4) if axis not in axes]

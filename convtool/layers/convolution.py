@@ -11,7 +11,6 @@ from convtool.arithmetic.batched import Batched
 from convtool.arithmetic.correlation import Correlation, per_channel, transposed
 from convtool.arithmetic.kernels import Kernels, dilated
 from convtool.arithmetic.padding import padded
-from convtool.arithmetic.winograd import batched_method
 from convtool.channels import Channels, Values
 from convtool.errors import ConvtoolError, counted
 from convtool.layers.channels import Gray, layers_to_take
@@ -222,6 +221,8 @@ class Convolution(WeightedSum):
         return {"weight": weight if self.sliding.correlate else weight[..., ::-1, ::-1], "bias": bias}
 
     def _batched(self, shape: Shape) -> Batched:
+        from convtool.arithmetic.winograd import batched_method
+
         weights = self.full_weights(shape[1])
         bias = None if self.bias is None else self.bias.repeat(len(weights) // len(self.bias))
         return batched_method(Kernels(weights, bias, self.sliding.stride, self.sliding.dilation), shape)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from convtool import grammar, limits
-from convtool.arithmetic.median import median
 from convtool.arithmetic.pooling import COMBINE, Axis, pool, unpool
 from convtool.arithmetic.windows import FEW_TAPS
 from convtool.channels import Channels, Values
@@ -152,6 +151,8 @@ class Median(EachMap):
         return Sliding("same", border="edge").window(self.size, shape[1:])
 
     def forward(self, x: np.ndarray) -> np.ndarray:
+        from convtool.arithmetic.median import median
+
         return median(x, self.size, (1, 1), upper=True, absent=np.isnan(x) if self.skips_nan else None)
 
     def keeps_probabilities(self) -> bool:

@@ -16,7 +16,6 @@ from convtool.layers.stage import INPUT, Stage
 from convtool.network import running
 from convtool.network.network import Network
 from convtool.network.node import Node
-from convtool.network.volumes import fitted_to_volume
 from convtool.terms import DEFAULT_SEED, Pair, Shape
 
 if TYPE_CHECKING:
@@ -119,6 +118,7 @@ class Model:
 
     def for_volume(self, slices: Callable[[], Iterator[Maps]]) -> Self:
         """Return the model with its `volume_nodes` measured. Each call of `slices` reads the volume."""
+        from convtool.network.volumes import fitted_to_volume
 
         def stage_of_slices(network: Network, name: str) -> Iterator[Maps]:
             return (running.output_of(network._replace(output=name), each) for each in slices())

@@ -1,7 +1,7 @@
 """The `conv` and `dense` of `--net`, whose weights are chosen before the shape of their input is known."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,13 +9,15 @@ from convtool import grammar, limits
 from convtool.banks.bank import biases, check_shape, checksum, finite_floats
 from convtool.banks.choice import BankChoice
 from convtool.banks.random import BlankInitialiser
-from convtool.banks.tensor_files import TensorFile
 from convtool.channels import Form
 from convtool.errors import ConvtoolError
 from convtool.layers.convolution import Convolution
 from convtool.layers.dense import Dense, require_flat
 from convtool.layers.layer import Initialiser, Layer, StoredLayer, require_maps
 from convtool.layers.sliding import Sliding
+
+if TYPE_CHECKING:
+    from convtool.banks.tensor_files import TensorFile
 
 SLIDING_KEYS = ("mode", "stride", "dilation", "padding", "border", "per_channel")
 
@@ -80,7 +82,7 @@ class DenseChoice(Layer):
     supplied: Dense | None
 
     def __init__(
-        self, units: int | None = None, key: str | None = None, weights: TensorFile | None = None
+        self, units: int | None = None, key: str | None = None, weights: "TensorFile | None" = None
     ) -> None:
         if key is None and units is None:
             raise ConvtoolError("give its number of units, as in dense:10, or a key")
@@ -117,7 +119,7 @@ class DenseChoice(Layer):
         return Dense(*_weight_and_bias(stored, axes=2))
 
 
-def _supplied_dense(weights: TensorFile | None, key: str, units: int | None) -> Dense:
+def _supplied_dense(weights: "TensorFile | None", key: str, units: int | None) -> Dense:
     if weights is None:
         raise ConvtoolError("a key names a layer of a weight file; pass one with --weights")
     matrix, bias = weights.layer(key)

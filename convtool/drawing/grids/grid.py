@@ -12,7 +12,6 @@ from convtool.engine.applying import apply, apply_all, select
 from convtool.engine.maps import Maps
 from convtool.engine.result import Result
 from convtool.files import grid_record
-from convtool.files.encoders.photos import check_size, write_photo
 from convtool.files.encoders.png_stream import PngStream, deflate_band
 from convtool.files.grid_record import GridLayout
 from convtool.files.picture import from_pixels
@@ -40,6 +39,8 @@ def write_png_grid(out: BinaryIO, result: Result, style: Style, layout: GridLayo
 
 def write_lossy_grid(out: BinaryIO, result: Result, style: Style, layout: GridLayout, kind: str) -> None:
     """Write a grid as JPEG or WebP, which hold no record of the maps."""
+    from convtool.files.encoders.photos import check_size, write_photo
+
     check_size(kind, layout.size)
     painter = Painter(layout, style)
     canvas = np.empty((*layout.size, layout.planes if painter.palette is None else 3), np.uint8)
