@@ -24,7 +24,7 @@ def test_a_command_takes_any_part_of_a_group():
         LoadingOptions(gray=True, resize=(8, 8)),
         3,
     )
-    names = "model gray invert resize fit resample bgr normalize seed labels"
+    names = "model divide_by gray invert resize fit resample bgr normalize seed labels"
     assert [parameter.name for parameter in command.params] == names.split()
 
 
