@@ -21,6 +21,7 @@ TENSOR_EXTENSIONS = (".npy", ".npz", ".safetensors")
 
 
 def from_file(path: str, correlate: bool, key: str | None) -> Supplied:
+    """Supply the kernels of a file, whose kind is told by its content."""
     # A pipe can be read only once, so it is taken for text without a look at its first bytes.
     kind = tensor_files.kind_of(path) if os.path.isfile(path) else "other"
     if kind == "npy":
