@@ -1,5 +1,7 @@
 """A classifier's scores, read in the same way by tables, figures and heat maps."""
 
+from collections.abc import Sized
+
 import numpy as np
 
 from convtool.errors import ConvtoolError
@@ -32,3 +34,9 @@ def require_rankable(scores: np.ndarray) -> None:
         )
     if np.isposinf(scores).any():
         raise ConvtoolError("its scores are not finite, so no class is best; check the scale of the input")
+
+
+def require_label_for_each_class(labels: Sized, class_count: int) -> None:
+    """Raise an error unless there are as many labels as classes."""
+    if len(labels) != class_count:
+        raise ConvtoolError(f"there are {len(labels)} labels for {class_count} classes")

@@ -1,5 +1,7 @@
 """Turn the records of options into the values that the rest of convtool takes."""
 
+from typing import Any
+
 from convtool.banks.choice import BankChoice
 from convtool.cli.options import (
     BankOptions,
@@ -60,37 +62,19 @@ def style_of(drawing: DrawingOptions, quality: int | None) -> Style:
 
 def bank_choice(bank: BankOptions) -> BankChoice:
     """Check the options of a bank, and read any kernels that they supply."""
-    return BankChoice(
-        kernels=bank.kernels,
-        filters=bank.filters,
-        size=bank.size,
-        key=bank.key,
-        bias=bank.bias,
-        unit_sum=bank.unit_sum,
-        correlate=bank.correlate,
-    )
+    return BankChoice(**_choice_settings(bank))
+
+
+def _choice_settings(bank: BankOptions) -> dict[str, Any]:
+    """Return the options that choose the filters. The activation is a layer of its own."""
+    return {name: value for name, value in bank._asdict().items() if name != "activation"}
 
 
 def convolution_model(
     bank: BankOptions, sliding: SlidingOptions, later: LaterLayerOptions, seed: int
 ) -> Model:
     """Return the model of one convolution and the layers that the options put after it."""
-    convolution = make_node(
-        "conv",
-        kernels=bank.kernels,
-        filters=bank.filters,
-        size=bank.size,
-        key=bank.key,
-        bias=bank.bias,
-        unit_sum=bank.unit_sum,
-        correlate=bank.correlate,
-        per_channel=sliding.per_channel,
-        mode=sliding.mode,
-        stride=sliding.stride,
-        dilation=sliding.dilation,
-        padding=sliding.padding,
-        border=sliding.border,
-    )
+    convolution = make_node("conv", **_choice_settings(bank), **sliding._asdict())
     assert isinstance(convolution.layer, ConvolutionChoice)
     nodes = [convolution]
     activation = bank.activation or convolution.layer.bank.activation

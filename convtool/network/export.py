@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convtool import limits
+from convtool.arithmetic.scores import require_label_for_each_class
 from convtool.channels import PICTURE, Channels, Form
 from convtool.engine.applying import apply_all
 from convtool.engine.maps import from_array
@@ -202,9 +203,8 @@ class _Exporter:
     def _metadata(self, naming: Naming) -> dict[str, str]:
         classes = self.model.class_names(self.stage)
         shape = self.stages[self.stage].shape
-        class_count = max(2, shape[0])  # A single score stands for two classes.
-        if classes and len(classes) != class_count and (len(shape) == 1 or self.model.masks):
-            raise ConvtoolError(f"there are {len(classes)} labels for {class_count} classes")
+        if classes and (len(shape) == 1 or self.model.masks):
+            require_label_for_each_class(classes, max(2, shape[0]))  # A single score stands for two classes.
         masks = self.model.masks if classes else None
         record = {
             "version": exported.VERSION,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from convtool.arithmetic.scores import require_label_for_each_class
 from convtool.errors import ConvtoolError, listing
 from convtool.network.mask_labels import has_colours, label_names, labels_named
 from convtool.network.model import Model
@@ -78,8 +79,7 @@ class LabelMatcher:
         """Return the label of each output. Without any names, label k is output k."""
         if self._known_labels is None:
             return range(class_count)
-        if len(self._known_labels) != class_count:
-            raise ConvtoolError(f"there are {len(self._known_labels)} labels for {class_count} classes")
+        require_label_for_each_class(self._known_labels, class_count)
         return self._known_labels
 
     def _require_known(self, mask_labels: set[int], class_count: int) -> None:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convtool.arithmetic.scores import require_rankable, score_per_class
-from convtool.errors import ConvtoolError
+from convtool.arithmetic.scores import require_label_for_each_class, require_rankable, score_per_class
 
 PIECE_VALUES = 1 << 16  # Only this many values are held as Python objects at once.
 # A spreadsheet may take any other name for a formula, a number or a date.
@@ -32,8 +31,8 @@ class Ranking(NamedTuple):
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Return a score for each class, from a model's output of shape (K,)."""
         scores = score_per_class(values, self.is_sigmoid)
-        if self.labels and len(self.labels) != len(scores):
-            raise ConvtoolError(f"there are {len(self.labels)} labels for {len(scores)} classes")
+        if self.labels:
+            require_label_for_each_class(self.labels, len(scores))
         return scores
 
     def best(self, values: np.ndarray) -> list[tuple[int, str, np.floating]]:
